@@ -1,0 +1,1 @@
+"""Sharp, measurable mosaics from imaging-sonar and camera surveys."""

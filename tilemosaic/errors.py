@@ -1,0 +1,5 @@
+"""The errors that a user can mend."""
+
+
+class InputError(ValueError):
+    """The input or the options are wrong. The message names the file, the cause and the remedy."""

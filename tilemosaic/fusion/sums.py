@@ -1,0 +1,35 @@
+"""What accumulation hands to refinement."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+CELL = 8  # slowly varying quantities are kept once for each square of this many pixels
+
+
+class Cell(IntEnum):
+    """The planes of `Sums.cells`. All are sums over a cell's pixels, so they pool by adding.
+
+    A sample has the value v, and the weight w in a pixel.
+    """
+
+    WEIGHT = 0  # of w
+    SQUARED_WEIGHT = 1  # of w^2
+    SCATTER = 2  # of w (v - the pixel's mean)^2, averaged over the bands
+    FREEDOM = 3  # of W - W2 / W: SCATTER over this is the variance of one sample
+    # Of w times the squared size of the sample's cell on the lattice: J J', where J takes a step
+    # of one sample to pixels. Over WEIGHT and times a blur's variance in samples, it is the PSF.
+    SPREAD_XX = 4
+    SPREAD_XY = 5
+    SPREAD_YY = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Sums:
+    """The accumulators of one window, all float32. The window starts and ends on whole cells."""
+
+    weight: np.ndarray  # (rows, columns); 0 where nothing was seen
+    weighted_sum: np.ndarray  # (bands, rows, columns)
+    std_error: np.ndarray  # (bands, rows, columns): of their ratio; NaN where nothing was seen
+    cells: np.ndarray  # (len(Cell), rows / CELL, columns / CELL)

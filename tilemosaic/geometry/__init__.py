@@ -1,0 +1,1 @@
+"""Frozen values: sensors, frames, poses, footprints, grids and windows."""

@@ -1,0 +1,57 @@
+"""Where every frame of a survey lies on the map, or why it lies nowhere."""
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any, Self
+
+import numpy as np
+
+
+class Reason(IntEnum):
+    """Why a frame is unplaced."""
+
+    PLACED = 0
+    DAMAGED = 1
+    NO_MATCH = 2
+    NO_POSE = 3
+    NOT_SELECTED = 4
+
+    @property
+    def text(self) -> str:
+        return ("", "damaged", "matches no other frame", "has no pose", "not selected")[self]
+
+
+@dataclass(frozen=True, eq=False)
+class Poses:
+    """One row for each frame."""
+
+    transform: np.ndarray  # (frames, 3, 3) from the frame's plane to the map; NaN where unplaced
+    segment: np.ndarray  # the connected piece, numbered from the largest; -1 where unplaced
+    quality: np.ndarray  # how well the frame fits the others, up to 1; NaN where not measured
+    altitude: np.ndarray  # the one that fixes a sonar's plane, in metres; NaN where unknown
+    georeferenced: np.ndarray
+    reason: np.ndarray  # a `Reason`
+    metric: bool  # the map is in metres with y up, and not in pixels with y down
+    crs: str | None = None
+    links: np.ndarray = field(default_factory=lambda: np.empty((0, 2), int))  # pairs of frames
+    notes: tuple[str, ...] = ()  # what was estimated or is doubtful, in sentences for the user
+
+    @classmethod
+    def of(cls, transform: np.ndarray, *, metric: bool, **known: Any) -> Self:
+        """Poses that form one segment, but for what `known` says."""
+        placed = np.isfinite(transform).all(axis=(1, 2))
+        defaults = {
+            "segment": np.where(placed, 0, -1),
+            "quality": np.full(len(placed), np.nan),
+            "altitude": np.full(len(placed), np.nan),
+            "georeferenced": placed & (known.get("crs") is not None),
+            "reason": np.where(placed, Reason.PLACED, Reason.NO_POSE),
+        }
+        return cls(transform, metric=metric, **(defaults | known))
+
+    def __len__(self) -> int:
+        return len(self.transform)
+
+    @property
+    def placed(self) -> np.ndarray:
+        return self.segment >= 0

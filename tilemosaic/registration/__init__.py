@@ -1,0 +1,1 @@
+"""Tracking, matching, loop closure and the pose graph. Pure functions on arrays."""
