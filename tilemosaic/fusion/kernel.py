@@ -88,7 +88,7 @@ def splat(
     x_low, y_low, _, y_high = bounds(corners)
     # Counting from the frame's own corner keeps float32 exact enough, and the window out of it.
     x_origin, y_origin = int(x_low), int(y_low)
-    inverse = _inverse_from(pose, x_origin, y_origin)
+    inverse = inverse_from(pose, x_origin, y_origin)
     pairs = frame.samples.reshape(bands, rows * columns * 2).view(np.uint64)
     cells = np.empty(RUN, np.uint32)
     shares = np.empty(4 * RUN, np.float32)
@@ -101,8 +101,8 @@ def splat(
         for x in range(first, last, RUN):
             count = min(RUN, last - x)
             across, down = x + left - x_origin, y + top - y_origin
-            _to_plane(inverse, across, down, count, shares)
-            _to_samples(frame.lens, count, shares)
+            to_plane(inverse, across, down, count, shares)
+            to_samples(frame.lens, count, shares)
             _locate(rows, columns, bell, count, cells, shares)
             for band in range(bands):
                 _fetch(pairs[band], columns, count, cells, fetched)
@@ -131,7 +131,7 @@ def bounds(corners: np.ndarray) -> tuple[float, float, float, float]:
 
 
 @compiled
-def _inverse_from(pose: np.ndarray, x: int, y: int) -> tuple[float, ...]:
+def inverse_from(pose: np.ndarray, x: int, y: int) -> tuple[float, ...]:
     """The entries of the inverse of a pose, for lattice positions counted from (x, y)."""
     g, h, i = pose[2, 0], pose[2, 1], pose[2, 2]
     a, b, c = pose[0, 0] - x * g, pose[0, 1] - x * h, pose[0, 2] - x * i
@@ -159,7 +159,7 @@ def _span(corners: np.ndarray, y: int) -> tuple[float, float]:
 
 
 @compiled
-def _to_plane(inverse: tuple[float, ...], x: int, y: int, count: int, points: np.ndarray) -> None:
+def to_plane(inverse: tuple[float, ...], x: int, y: int, count: int, points: np.ndarray) -> None:
     """Fill `points` with the plane's x, then its y, of a run of pixels."""
     x_step, x_start = np.float32(inverse[0]), np.float32(inverse[1] * y + inverse[2])
     y_step, y_start = np.float32(inverse[3]), np.float32(inverse[4] * y + inverse[5])
@@ -172,7 +172,7 @@ def _to_plane(inverse: tuple[float, ...], x: int, y: int, count: int, points: np
 
 
 @compiled
-def _to_samples(lens: np.ndarray, count: int, points: np.ndarray) -> None:
+def to_samples(lens: np.ndarray, count: int, points: np.ndarray) -> None:
     """Turn plane positions into padded columns and rows, in place."""
     row_step, row_start = lens[0], lens[1]
     if len(lens) == 4:

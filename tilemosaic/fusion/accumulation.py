@@ -1,0 +1,130 @@
+"""Adding frames into the sums of some windows."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from tilemosaic.compiled import compiled
+from tilemosaic.fusion.kernel import BELL, Weighted, splat
+from tilemosaic.fusion.light import Light
+from tilemosaic.fusion.spread import PATCH, add_spread
+from tilemosaic.fusion.sums import CELL, Cell, Sums
+from tilemosaic.fusion.weighing import Blend, reduce, weigh
+from tilemosaic.geometry.frame import Frame
+from tilemosaic.geometry.grid import Window
+
+ASSUMED_FREEDOM = 0.002  # the share of a cell's weight with which `Blend.noise` has a say
+
+
+class View(NamedTuple):
+    """A frame with all that is needed to add it."""
+
+    frame: Frame
+    pose: np.ndarray  # from the frame's plane to lattice (column, row)
+    light: Light
+
+
+@dataclass(frozen=True, eq=False)
+class Accumulator:
+    """The running sums of one aligned window. Those of different frames can be added together."""
+
+    window: Window
+    planes: np.ndarray  # as `splat` fills them, about `Blend.level`
+    spread: np.ndarray  # as `add_spread` fills it
+
+    @classmethod
+    def empty(cls, window: Window, bands: int) -> Self:
+        planes = np.zeros((2 + 2 * bands, *window.shape), np.float32)
+        return cls(window, planes, np.zeros((4, *window.coarser(PATCH).shape)))
+
+    def add(self, frame: Weighted, pose: np.ndarray) -> None:
+        splat(frame, pose, self.window.top, self.window.left, BELL, self.planes)
+        add_spread(frame, pose, self.window.top, self.window.left, self.spread)
+
+    def finish(self, blend: Blend) -> Sums:
+        """The sums in the input's units. They take over the accumulator's memory."""
+        bands = len(self.planes) // 2 - 1
+        cells = np.zeros((len(Cell), *self.window.coarser(CELL).shape), np.float32)
+        _finish(self.planes, np.float32(blend.level), np.float32(blend.noise**2), cells)
+        spread = self.spread[1:] / np.maximum(self.spread[0], 1e-300)
+        spread = spread.repeat(PATCH // CELL, axis=1).repeat(PATCH // CELL, axis=2)
+        cells[Cell.SPREAD_XX :] = cells[Cell.WEIGHT] * spread
+        return Sums(self.planes[0], self.planes[1 : 1 + bands], self.planes[2 + bands :], cells)
+
+
+def accumulate(
+    windows: Sequence[Window], views: Iterable[View], blend: Blend, bands: int
+) -> list[Accumulator]:
+    """Sum frames in the order given, so that any tiling gives the same result."""
+    accumulators = [Accumulator.empty(window, bands) for window in windows]
+    for view in views:
+        frame = prepare(view, blend)
+        for accumulator in accumulators:
+            accumulator.add(frame, view.pose)
+    return accumulators
+
+
+def prepare(view: View, blend: Blend) -> Weighted:
+    """Weigh a frame; where its samples are much finer than the pixels, merge them, to use all."""
+    (a, b, c), (d, e, f), (g, h, i) = view.pose.tolist()
+    zoom = abs((a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g)) / i**3) ** 0.5
+    sensor = view.frame.sensor
+    rows, columns = (
+        max(min(int(1 / (step * zoom) + 0.3), count // 2), 1)
+        for step, count in zip(sensor.spacing, sensor.shape, strict=True)
+    )
+    return reduce(weigh(view.frame, view.light, blend), sensor, rows, columns)
+
+
+@compiled
+def _finish(planes: np.ndarray, level: np.float32, variance: np.float32, cells: np.ndarray) -> None:
+    """Pool the scatter over cells; put the level back; turn the squares into standard errors."""
+    bands, width = len(planes) // 2 - 1, planes.shape[2]
+    zero, tiny = np.float32(0), np.float32(1e-30)
+    pooled = np.empty((4, width), np.float32)
+    noise = np.empty(width, np.float32)
+    for band in range(bands):
+        for cell_row in range(cells.shape[1]):
+            for plane in range(4):
+                for x in range(width):
+                    pooled[plane, x] = 0
+            for y in range(cell_row * CELL, (cell_row + 1) * CELL):
+                weight, weight2 = planes[0, y], planes[1 + bands, y]
+                total, square = planes[1 + band, y], planes[2 + bands + band, y]
+                _pool(weight, weight2, total, square, pooled)
+            for cell in range(cells.shape[2]):
+                w = w2 = scatter = freedom = zero
+                for x in range(cell * CELL, (cell + 1) * CELL):
+                    w, w2 = w + pooled[0, x], w2 + pooled[1, x]
+                    scatter, freedom = scatter + pooled[2, x], freedom + pooled[3, x]
+                cells[0, cell_row, cell], cells[1, cell_row, cell] = w, w2
+                cells[2, cell_row, cell] += scatter / bands
+                cells[3, cell_row, cell] = freedom
+                assumed = ASSUMED_FREEDOM * w
+                for x in range(cell * CELL, (cell + 1) * CELL):
+                    noise[x] = (scatter + assumed * variance) / max(freedom + assumed, tiny)
+            for y in range(cell_row * CELL, (cell_row + 1) * CELL):
+                weight, weight2 = planes[0, y], planes[1 + bands, y]
+                total, square = planes[1 + band, y], planes[2 + bands + band, y]
+                for x in range(width):
+                    total[x] += level * weight[x]
+                for x in range(width):
+                    error = np.sqrt(noise[x] * weight2[x]) / weight[x]
+                    square[x] = error if weight[x] > zero else np.float32(np.nan)
+
+
+@compiled
+def _pool(
+    weight: np.ndarray, weight2: np.ndarray, total: np.ndarray, square: np.ndarray, out: np.ndarray
+) -> None:
+    zero, tiny = np.float32(0), np.float32(1e-30)
+    weights, weights2, scatter, freedom = out[0], out[1], out[2], out[3]
+    for x in range(len(weight)):
+        weights[x] += weight[x]
+        weights2[x] += weight2[x]
+    for x in range(len(weight)):
+        scatter[x] += max(square[x] - total[x] / max(weight[x], tiny) * total[x], zero)
+    for x in range(len(weight)):
+        freedom[x] += max(weight[x] - weight2[x] / max(weight[x], tiny), zero)

@@ -1,0 +1,208 @@
+"""The blend rules: from a raw frame to levelled values with weights.
+
+`map` is equation 18 of Kim et al. (2008) in its row-sum form: a sample v under the illumination L
+counts as v / L with the weight L^2, or L under speckle. `msnr` is their equation 19, and `mean` the
+plain average.
+"""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Literal
+
+import cv2
+import numpy as np
+
+from tilemosaic.compiled import compiled
+from tilemosaic.fusion.homomorphic import illumination
+from tilemosaic.fusion.kernel import Weighted, lens_of
+from tilemosaic.fusion.light import Light, Shading, exposure_terms
+from tilemosaic.geometry.frame import Frame
+from tilemosaic.geometry.sensor import Polar, Sensor
+
+Rule = Literal["map", "msnr", "mean"]
+
+FEATHER = 0.12  # the share of a frame's width over which its weight fades out
+LEAST_FEATHER = 0.01
+PRIOR = np.float32(1e-4)  # the paper's v0 / V0: samples lit far below its root tend to the mean
+DIM_COUNTS, DIM_SLOPE = 40.0, 13.0  # a decibel sample this far under the brightest weighs 1/4
+
+
+@dataclass(frozen=True)
+class Blend:
+    """What holds for the whole mosaic."""
+
+    rule: Rule = "map"
+    level: float = 0.0  # a typical value; sums are taken about it, so that squares stay exact
+    noise: float = 0.0  # of one sample; it stands in where a pixel's samples show no scatter
+    best_view: float = 0.0  # how steeply weights favour a frame's centre, where views disagree
+
+
+def weigh(frame: Frame, light: Light, blend: Blend) -> Weighted:
+    """A frame's levelled values, less `blend.level`, with their weights."""
+    sensor = frame.sensor
+    if blend.rule == "map":
+        shading, base = _fixed_parts(light.shading, _at_surface(sensor), blend.best_view)
+        rows = light.trust * _row_weights(sensor)
+    else:
+        light = Light.even(sensor)
+        shading, _ = _fixed_parts(light.shading, _at_surface(sensor), 0.0)
+        base = sensor.valid.astype(np.float32)
+        if blend.rule == "msnr":
+            base *= np.maximum(illumination(frame), 1e-6)
+        rows = np.ones(sensor.shape[0], np.float32)
+    values = np.ascontiguousarray(frame.samples).reshape(*sensor.shape, sensor.bands)
+    values.flags.writeable = False  # one compiled version then serves every reader
+    samples = np.empty((sensor.bands, sensor.shape[0] + 2, sensor.shape[1] + 2, 2), np.float32)
+    down, across = _exposure_profiles(light.exposure, sensor)
+    level = np.float32(blend.level)
+    _level(values, shading, down, across, sensor.decibels, base, rows, level, samples)
+    return Weighted(samples, *lens_of(sensor))
+
+
+def reduce(frame: Weighted, sensor: Sensor, rows: int, columns: int) -> Weighted:
+    """Merge blocks of samples, as `Sensor.reduced` does: weighted means with summed weights."""
+    if rows == columns == 1:
+        return frame
+    return Weighted(_merge(frame.samples, rows, columns), *_reduced_lens(sensor, rows, columns))
+
+
+@lru_cache(maxsize=64)
+def _reduced_lens(sensor: Sensor, rows: int, columns: int) -> tuple[np.ndarray, np.ndarray]:
+    return lens_of(sensor.reduced(rows, columns))
+
+
+@lru_cache(maxsize=64)
+def _at_surface(sensor: Sensor) -> Sensor:
+    """The sensor without its altitude, which may differ in every frame."""
+    return replace(sensor, altitude=0.0) if isinstance(sensor, Polar) else sensor
+
+
+def _exposure_profiles(exposure: np.ndarray, sensor: Sensor) -> tuple[np.ndarray, np.ndarray]:
+    """A frame's own illumination is separable: its course down the rows, and across them."""
+    down, across = (exposure @ terms for terms in _separable_terms(sensor.shape))
+    return (down, across) if sensor.decibels else (np.exp(down), np.exp(across))
+
+
+@lru_cache(maxsize=16)
+def _separable_terms(shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+    down, across = ((np.arange(count, dtype=np.float32) + 0.5) * 2 / count - 1 for count in shape)
+    centre = np.float32([0])
+    rows, columns = exposure_terms(down, centre), exposure_terms(centre, across)
+    return rows, columns - exposure_terms(centre, centre)
+
+
+@lru_cache(maxsize=4)
+def _fixed_parts(
+    shading: Shading, sensor: Sensor, best_view: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The shading (bands, rows, columns), and the weights that are the same in every frame."""
+    field = shading.draw(sensor)
+    mean = field.mean(axis=0)
+    if sensor.decibels:
+        brightest = np.percentile(mean[sensor.valid], 90) if sensor.valid.any() else 0
+        lit = (1 + np.exp((brightest - DIM_COUNTS - mean) / DIM_SLOPE)) ** -2
+    else:
+        lit = mean if sensor.acoustic else mean**2
+    weights = lit * feather(sensor)
+    if best_view:
+        down, across = (np.linspace(-1, 1, count) * count for count in sensor.shape)
+        radius2 = np.add.outer(down**2, across**2)
+        weights *= np.exp(-best_view * radius2 / radius2.max())
+    return field, weights.astype(np.float32)
+
+
+def feather(sensor: Sensor) -> np.ndarray:
+    """Weights that fade towards the edge of the valid samples, so that no edge shows in the map."""
+    valid = sensor.valid
+    if valid.all():
+        down, across = (_fade(np.minimum(np.arange(n), np.arange(n)[::-1]), n) for n in valid.shape)
+        return np.outer(down, across)
+    depth = cv2.distanceTransform(np.pad(valid, 1).astype(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1]
+    return _fade(depth - 1, 2 * depth.max()) * valid
+
+
+def _fade(depth: np.ndarray, width: float) -> np.ndarray:
+    share = np.clip((depth + 0.5) / max(FEATHER * width, 1), 0, 1)
+    return np.maximum(share**2 * (3 - 2 * share), LEAST_FEATHER).astype(np.float32)
+
+
+@lru_cache(maxsize=64)
+def _row_weights(sensor: Sensor) -> np.ndarray:
+    """A sonar's rows count by their samples for each area, and fade into the water column."""
+    count = sensor.shape[0]
+    if not isinstance(sensor, Polar):
+        return np.ones(count, np.float32)
+    slant = sensor.start + sensor.step * np.arange(count)
+    on_surface = sensor.valid[:, 0]
+    density = slant[count // 2] / np.maximum(slant, slant[-1] / 4)
+    fade = 1 if on_surface[0] else _fade(np.cumsum(on_surface) - 1, count)
+    return (density * fade * on_surface).astype(np.float32)
+
+
+@compiled
+def _level(
+    values: np.ndarray,
+    shading: np.ndarray,
+    down: np.ndarray,
+    across: np.ndarray,
+    additive: bool,
+    base: np.ndarray,
+    rows: np.ndarray,
+    level: np.float32,
+    samples: np.ndarray,
+) -> None:
+    height, width, bands = values.shape
+    line, known = np.empty(width, np.float32), np.empty(width, np.float32)
+    for row in range(height):
+        raw, row_weight = values[row].reshape(-1), np.float32(rows[row])
+        for column in range(width):
+            known[column] = base[row, column] * row_weight
+        for i in range(width * bands if raw.itemsize > 2 else 0):
+            if not np.isfinite(raw[i]):
+                known[i // bands] = 0
+        for band in range(bands):
+            fixed, own, lit = shading[band, row], across[band], down[band, row]
+            if bands == 1:
+                for column in range(width):
+                    line[column] = raw[column]
+            else:
+                for column in range(width):
+                    line[column] = raw[column * bands + band]
+            out = samples[band, row + 1].reshape(-1)
+            for column in range(width):
+                offset, gain = fixed[column] + own[column] + lit, fixed[column] * own[column] * lit
+                trust = np.float32(1) / max(gain * gain, PRIOR)
+                scaled = (line[column] - level * gain) * gain * trust
+                value = line[column] - offset - level if additive else scaled
+                out[2 * column + 2] = value if known[column] > 0 else np.float32(0)
+                out[2 * column + 3] = known[column]
+            out[0] = out[1] = out[2 * width + 2] = out[2 * width + 3] = 0
+    for band in range(bands):
+        top, bottom = samples[band, 0].reshape(-1), samples[band, height + 1].reshape(-1)
+        for i in range(len(top)):
+            top[i] = bottom[i] = 0
+
+
+@compiled
+def _merge(samples: np.ndarray, rows: int, columns: int) -> np.ndarray:
+    bands, height, width = len(samples), (samples.shape[1] - 2) // rows, samples.shape[2] - 2
+    merged = np.zeros((bands, height + 2, width // columns + 2, 2), np.float32)
+    total, weight = np.empty(width, np.float32), np.empty(width, np.float32)
+    for band in range(bands):
+        for row in range(height):
+            for column in range(width):
+                total[column] = weight[column] = 0
+            for part in range(rows):
+                line = samples[band, 1 + row * rows + part].reshape(-1)
+                for column in range(width):
+                    total[column] += line[2 * column + 2] * line[2 * column + 3]
+                    weight[column] += line[2 * column + 3]
+            for column in range(width // columns):
+                block_total = block_weight = np.float32(0)
+                for part in range(columns):
+                    block_total += total[np.uint64(column * columns + part)]
+                    block_weight += weight[np.uint64(column * columns + part)]
+                if block_weight > 0:
+                    merged[band, row + 1, column + 1, 0] = block_total / block_weight
+                    merged[band, row + 1, column + 1, 1] = block_weight
+    return merged

@@ -1,0 +1,83 @@
+"""Footprints: the polygons that frames cover, and the tiles that they touch."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from tilemosaic.geometry.grid import Grid, Window
+from tilemosaic.geometry.matrices import project
+from tilemosaic.geometry.sensor import Polar, Sensor
+
+BATCH = 8192  # frames whose polygons are held at one time
+
+
+@dataclass(frozen=True, eq=False)
+class Footprints:
+    """One convex polygon for each frame, made only when asked for."""
+
+    sensors: Sequence[Sensor]
+    sensor: np.ndarray  # (frames,) position in `sensors`
+    altitude: np.ndarray  # (frames,) NaN where unknown
+    transform: np.ndarray  # (frames, 3, 3) from the frame's plane; NaN where unplaced
+
+    def moved(self, matrix: np.ndarray) -> Self:
+        return replace(self, transform=matrix @ self.transform)
+
+    def polygons(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Batches of placed frames: their positions, and their corners (frames, corners, 2)."""
+        for start in range(0, len(self.sensor), BATCH):
+            batch = start + np.flatnonzero(np.isfinite(self.transform[start : start + BATCH, 0, 0]))
+            for index in np.unique(self.sensor[batch]):
+                frames, sensor = batch[self.sensor[batch] == index], self.sensors[index]
+                outline = sensor.outline
+                if isinstance(sensor, Polar):
+                    altitude = self.altitude[frames]
+                    outline = sensor.outlines(np.where(altitude > 0, altitude, sensor.altitude))
+                yield frames, project(self.transform[frames], outline)
+
+    def boxes(self) -> np.ndarray:
+        """The least x and y and the greatest x and y of each frame; NaN where unplaced."""
+        boxes = np.full((len(self.sensor), 4), np.nan)
+        for frames, corners in self.polygons():
+            boxes[frames] = np.hstack([corners.min(axis=1), corners.max(axis=1)])
+        return boxes
+
+    def by_tile(self, grid: Grid) -> dict[Window, np.ndarray]:
+        """The frames that touch each occupied tile, rising. The transforms lead to the lattice."""
+        origin = grid.window.left - 0.5, grid.window.top - 0.5
+        rows, columns = grid.window.shape
+        across, down = -(-columns // grid.tile), -(-rows // grid.tile)
+        keys, owners = [np.empty(0, int)], [np.empty(0, int)]
+        for frames, corners in self.polygons():
+            which, cells = _cells_touched((corners - origin) / grid.tile)
+            inside = ((cells >= 0) & (cells < (across, down))).all(axis=1)
+            keys.append(cells[inside, 1] * across + cells[inside, 0])
+            owners.append(frames[which[inside]])
+        key, owner = np.concatenate(keys), np.concatenate(owners)
+        order = np.lexsort((owner, key))
+        tiles, starts = np.unique(key[order], return_index=True)
+        return {
+            grid.tile_at(*divmod(tile, across)): frames
+            for tile, frames in zip(tiles.tolist(), np.split(owner[order], starts[1:]), strict=False)
+        }
+
+
+def _cells_touched(corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Every (polygon, unit square) that meet: the polygons' positions, and the squares' x, y."""
+    first, last = (np.floor(edge(corners, axis=1)).astype(int) for edge in (np.min, np.max))
+    size = last - first + 1
+    count = size.prod(axis=1)
+    which = np.repeat(np.arange(len(corners)), count)
+    place = np.arange(len(which)) - np.repeat(np.cumsum(count) - count, count)
+    cells = first[which] + np.stack(np.divmod(place, size[which, 0])[::-1], axis=1)
+    # A square in the bounding box misses only if it lies wholly outside one of the sides.
+    meets, centre = np.ones(len(which), bool), corners.mean(axis=1)
+    for side in range(corners.shape[1]):
+        start = corners[:, side - 1]
+        normal = (corners[:, side] - start)[:, ::-1] * (1, -1)
+        normal *= np.sign(np.sum(normal * (start - centre), axis=1, keepdims=True))
+        limit = np.sum(normal * (start - 0.5) + abs(normal) / 2, axis=1)
+        meets &= np.einsum("ij,ij->i", normal[which], cells) <= limit[which]
+    return which[meets], cells[meets]
