@@ -1,0 +1,26 @@
+"""Surveys with exact truth, for the demo, the tests and the benchmarks."""
+
+from tilemosaic.simulate.aris import aris_sensor
+from tilemosaic.simulate.camera import camera_survey, write_pictures
+from tilemosaic.simulate.scores import fit_to_truth, signal_to_error, track_error
+from tilemosaic.simulate.seabed import Seabed
+from tilemosaic.simulate.sonar import sonar_survey
+from tilemosaic.simulate.survey import CRS, Survey
+from tilemosaic.simulate.tracks import hover, lawn_mower, meander, pan
+
+__all__ = [
+    "CRS",
+    "Seabed",
+    "Survey",
+    "aris_sensor",
+    "camera_survey",
+    "fit_to_truth",
+    "hover",
+    "lawn_mower",
+    "meander",
+    "pan",
+    "signal_to_error",
+    "sonar_survey",
+    "track_error",
+    "write_pictures",
+]

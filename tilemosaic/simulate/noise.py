@@ -1,0 +1,48 @@
+"""Endless random fields: any window of one can be computed alone, and windows agree."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+
+class Window(NamedTuple):
+    """A square of lattice points."""
+
+    column: int
+    row: int
+    size: int
+
+
+def fractal(window: Window, weights: Sequence[float], key: int) -> np.ndarray:
+    """A sum of octaves of noise, as float32 (rows, columns).
+
+    `weights[k]` is that of the octave whose grains are 2**k lattice points wide.
+    """
+    column, row, size = window
+    if len(weights) == 1:
+        return weights[0] * _white(window, key)
+    coarse = Window(column // 2 - 2, row // 2 - 2, size // 2 + 6)
+    left, top = column - 2 * coarse.column, row - 2 * coarse.row
+    field = cv2.pyrUp(fractal(coarse, weights[1:], key + 1))[top : top + size, left : left + size]
+    return field + weights[0] * _white(window, key) if weights[0] else field
+
+
+def _white(window: Window, key: int) -> np.ndarray:
+    """Independent values of mean 0 and variance 1, hashed from each point's position."""
+    steps = np.arange(window.size)
+    salt = np.random.SeedSequence(key).generate_state(2)
+    columns = _scramble((window.column + steps).astype(np.uint32) ^ salt[0])
+    rows = _scramble((window.row + steps).astype(np.uint32) ^ salt[1])
+    bits = _scramble(rows[:, None] + columns)
+    return bits.view(np.int32).astype(np.float32) * np.float32(3**0.5 / 2**31)
+
+
+def _scramble(bits: np.ndarray) -> np.ndarray:
+    """MurmurHash3's finaliser, in place."""
+    for shift, factor in (16, 0x85EBCA6B), (13, 0xC2B2AE35):
+        bits ^= bits >> shift
+        bits *= np.uint32(factor)
+    bits ^= bits >> 16
+    return bits

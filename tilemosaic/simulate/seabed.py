@@ -1,0 +1,107 @@
+"""An endless seabed of rippled sand and rocks, made patch by patch as it is looked at."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import product
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tilemosaic.simulate.noise import Window, fractal
+from tilemosaic.simulate.wreck import REACH, wreck_height
+
+GRAIN = 0.01  # metres between the lattice points on which the seabed is made
+_PATCH = 256
+_MARGIN = 18  # lattice points from which a shadow can reach into a patch
+_SAND, _ROCK, _TIMBER = np.float32([(1.08, 1.0, 0.8), (0.9, 1.0, 0.97), (1.15, 0.92, 0.68)])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Seabed:
+    """Brightness from 0 to 1 on a plane in metres, x east and y north. It never repeats."""
+
+    seed: int = 0
+    colour: bool = False
+    wreck: tuple[float, float] | None = (0.0, 0.0)  # where her middle lies; she is 9 m long
+
+    def sample(self, x: ArrayLike, y: ArrayLike, *, blur: float = 0.0) -> np.ndarray:
+        """Brightness at positions that broadcast to (n,) or (rows, columns), then RGB if in colour.
+
+        `blur` is the standard deviation of a Gaussian in metres. The cost follows the bounding
+        box of the positions.
+        """
+        x, y = np.broadcast_arrays(x, y)
+        margin = 2 + 4 * blur / GRAIN
+        left, right = int(x.min() // GRAIN - margin), int(x.max() // GRAIN + margin) + 2
+        low, high = int(y.min() // GRAIN - margin), int(y.max() // GRAIN + margin) + 2
+        picture = self._picture(left, right, low, high)
+        if blur:
+            picture = cv2.GaussianBlur(picture, (0, 0), blur / GRAIN)
+        columns = np.atleast_2d(x * (1 / GRAIN) - left).astype(np.float32)
+        rows = np.atleast_2d(y * (1 / GRAIN) - low).astype(np.float32)
+        values = cv2.remap(picture, columns, rows, cv2.INTER_LINEAR)
+        return values.reshape(x.shape + picture.shape[2:])
+
+    def _picture(self, left: int, right: int, low: int, high: int) -> np.ndarray:
+        picture = np.empty((high - low, right - left, 3)[: 2 + self.colour], np.float32)
+        rows = range(low - low % _PATCH, high, _PATCH)
+        columns = range(left - left % _PATCH, right, _PATCH)
+        for row, column in product(rows, columns):
+            part = _patch(self, column, row)[
+                max(low - row, 0) : high - row, max(left - column, 0) : right - column
+            ]
+            target = picture[max(row - low, 0) :, max(column - left, 0) :]
+            target[: part.shape[0], : part.shape[1]] = part
+        return picture
+
+
+@lru_cache(maxsize=128)
+def _patch(seabed: Seabed, column: int, row: int) -> np.ndarray:
+    window = Window(column - _MARGIN, row - _MARGIN, _PATCH + 2 * _MARGIN)
+    steps = np.arange(window.size)
+    x, y = (window.column + steps) * GRAIN, (window.row + steps)[:, None] * GRAIN
+
+    def noise(layer: int, *weights: float) -> np.ndarray:
+        return fractal(window, weights, 1000 * seabed.seed + 20 * layer)
+
+    stony = noise(0, 0, 0, 0, 0, 0, 0.3, 0.5, 1, 1.3)
+    mottle = noise(1, 0.35, 0.8, 0.8, 0.8, 0.8, 0.8, 0.8, 0.8)
+    bend = noise(2, 0, 0, 0, 0.2, 0.9, 2.2, 3.5, 6, 9)
+    phase = ((12 * x - 17 * y) % (2 * np.pi)).astype(np.float32) + bend
+    sand = 0.022 * np.clip(0.7 - 0.7 * stony, 0.1, 1) * (np.sin(phase) + 0.25 * np.sin(2 * phase))
+    boulders = 0.16 * _domes(noise(3, 0, 0, 0.08, 0.25, 0.8, 0.8) + 0.3 * stony - 0.95)
+    pebbles = 0.05 * _domes(noise(4, 0, 0.1, 0.8, 0.7) + 0.2 * stony - 0.9)
+    rock, timber = np.maximum(boulders, pebbles), _timber(seabed.wreck, x, y)
+    solid = np.maximum(rock, timber)
+
+    is_solid = np.minimum(solid * 40, 1)
+    height = sand * (1 - is_solid) + solid + 0.003 * mottle * is_solid
+    albedo = 0.45 + 0.07 * mottle - 0.04 * stony + is_solid * np.where(timber > rock, 0.26, 0.16)
+    picture = albedo * _light(height)
+    if seabed.colour:
+        tint = np.where((timber > rock)[..., None], _TIMBER, _ROCK) - _SAND
+        picture = picture[..., None] * (_SAND + is_solid[..., None] * tint)
+    return np.clip(picture[_MARGIN:-_MARGIN, _MARGIN:-_MARGIN], 0, 1, dtype=np.float32)
+
+
+def _domes(field: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.maximum(field, 0))
+
+
+def _timber(middle: tuple[float, float] | None, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    if middle is None or np.hypot(abs(x - middle[0]).min(), abs(y - middle[1]).min()) > REACH:
+        return np.zeros((len(y), len(x)), np.float32)
+    return wreck_height((x - middle[0]).astype(np.float32), (y - middle[1]).astype(np.float32))
+
+
+def _light(height: np.ndarray) -> np.ndarray:
+    """Shading and shadows under a low light from the north-west; 1 on open, level ground."""
+    slope = np.zeros_like(height)
+    slope[:-1, 1:] = (height[:-1, 1:] - height[1:, :-1]) / GRAIN
+    shade = height.copy()  # the height below which a point lies in shadow
+    for reach in 1, 2, 4, 8:
+        cast = shade[reach:, :-reach] - 1.3 * GRAIN * reach
+        np.maximum(shade[:-reach, reach:], cast, out=shade[:-reach, reach:])
+    lit = 1 - 0.6 * np.minimum((shade - height) * 25, 1)
+    return cv2.GaussianBlur((1 + 0.5 * slope / (0.6 + abs(slope))) * lit, (3, 3), 0.6)
