@@ -19,7 +19,7 @@ PATCH = 2 * CELL  # the spread changes slowly, so it is measured once for this m
 
 @compiled
 def add_spread(frame: Weighted, pose: np.ndarray, top: int, left: int, sums: np.ndarray) -> None:
-    """Add a frame's weight, then xx, xy and yy of its J J', to `sums` (4, rows, columns) of patches.
+    """Add a frame's weight, and xx, xy and yy of its J J', to patch `sums` (4, rows, columns).
 
     J takes a step of one sample to lattice pixels. Patches just outside the frame get a trace of
     weight, so that every patch that holds a seen pixel has a spread.

@@ -60,7 +60,9 @@ class Footprints:
         tiles, starts = np.unique(key[order], return_index=True)
         return {
             grid.tile_at(*divmod(tile, across)): frames
-            for tile, frames in zip(tiles.tolist(), np.split(owner[order], starts[1:]), strict=False)
+            for tile, frames in zip(
+                tiles.tolist(), np.split(owner[order], starts[1:]), strict=False
+            )
         }
 
 

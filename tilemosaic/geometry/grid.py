@@ -93,15 +93,14 @@ class Lattice:
 
 
 @dataclass(frozen=True)
-class Grid:
-    """The stored part of a lattice, cut into tiles from its top left corner."""
+class Tiling:
+    """A window, cut into tiles from its top left corner."""
 
-    lattice: Lattice
     window: Window
     tile: int
 
     def tile_at(self, row: int, column: int) -> Window:
-        """Tiles are whole, even where they reach past the bottom or the right of the grid."""
+        """Tiles are whole, even where they reach past the bottom or the right of the window."""
         top, left = self.window.top + row * self.tile, self.window.left + column * self.tile
         return Window(top, left, self.tile, self.tile)
 
@@ -110,7 +109,7 @@ class Grid:
         return top // self.tile, left // self.tile
 
     def tiles_in(self, window: Window) -> list[Window]:
-        """The grid's tiles that meet a window."""
+        """The tiles that meet a window."""
         inside = window.overlap(self.window)
         if not inside.height or not inside.width:
             return []
@@ -119,6 +118,13 @@ class Grid:
         return [self.tile_at(r, c) for r in range(top, bottom + 1) for c in range(left, right + 1)]
 
     def grown(self, window: Window) -> Self:
-        """A grid that also holds `window`, and whose tiles include all of this one's."""
+        """A tiling that also holds `window`, and whose tiles include all of this one's."""
         both = self.window.union(window)
         return replace(self, window=both.union(self.tile_at(*self.index_of(both))))
+
+
+@dataclass(frozen=True)
+class Grid(Tiling):
+    """The stored part of a lattice."""
+
+    lattice: Lattice

@@ -1,0 +1,202 @@
+"""Keys and bytes, on a disk or in object storage. A key holds all of a write or none of it."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from tilemosaic.errors import InputError
+
+PARTIAL = ".partial"  # the ending of a file that a killed writer may leave
+
+
+class Storage(Protocol):
+    """Small when pickled, and safe to use from many threads."""
+
+    @property
+    def address(self) -> str: ...
+
+    def get(self, key: str) -> bytes | None: ...
+
+    def put(self, items: Mapping[str, bytes]) -> None:
+        """Write values. Once this returns, they survive a power cut."""
+
+    def create(self, key: str, value: bytes) -> bool:
+        """Write a value unless the key exists, and say whether it was written."""
+
+    def list_keys(self, folder: str = "") -> Iterator[str]:
+        """All keys in a folder and below it."""
+
+    def delete(self, keys: Iterable[str]) -> None: ...
+
+    def move(self, moves: Mapping[str, str]) -> None:
+        """Give values new keys. If it is cut short, each value has at least one of its two."""
+
+    def free_bytes(self) -> float: ...
+
+    def remove(self) -> None:
+        """Delete everything."""
+
+
+def storage_at(address: str | os.PathLike[str]) -> Storage:
+    text = os.fspath(address)
+    if "://" not in text:
+        return Disk(Path(text).expanduser().absolute())
+    if "@" in text.split("/")[2] or "?" in text:
+        raise InputError(
+            "The store's address holds a credential, which would end up in logs. Give the plain "
+            "address, and set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY in the environment."
+        )
+    return ObjectStorage(text.rstrip("/"))
+
+
+@dataclass(frozen=True)
+class Disk:
+    root: Path
+    durable: bool = True  # scratch space need not wait for the disk
+
+    @property
+    def address(self) -> str:
+        return str(self.root)
+
+    def get(self, key: str) -> bytes | None:
+        try:
+            return (self.root / key).read_bytes()
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def put(self, items: Mapping[str, bytes]) -> None:
+        ending = f".{secrets.token_hex(4)}{PARTIAL}"
+        partials = {self._prepared(key + ending): self.root / key for key in items}
+        try:
+            for partial, value in zip(partials, items.values(), strict=True):
+                partial.write_bytes(value)
+            self._sync(partials)
+            for partial, path in partials.items():
+                partial.replace(path)
+        except OSError:
+            for partial in partials:
+                partial.unlink(missing_ok=True)
+            raise
+        self._sync_folders(partials.values())
+
+    def create(self, key: str, value: bytes) -> bool:
+        try:
+            with self._prepared(key).open("xb") as file:
+                file.write(value)
+        except FileExistsError:
+            return False
+        return True
+
+    def list_keys(self, folder: str = "") -> Iterator[str]:
+        for parent, _, names in os.walk(self.root / folder):
+            base = Path(parent).relative_to(self.root).as_posix()
+            yield from (name if base == "." else f"{base}/{name}" for name in names)
+
+    def delete(self, keys: Iterable[str]) -> None:
+        paths = [self.root / key for key in keys]
+        for path in paths:
+            path.unlink(missing_ok=True)
+        self._sync_folders(paths)
+
+    def move(self, moves: Mapping[str, str]) -> None:
+        for old, new in moves.items():
+            (self.root / old).replace(self._prepared(new))
+        self._sync_folders(self.root / key for key in (*moves, *moves.values()))
+
+    def free_bytes(self) -> float:
+        nearest = next(path for path in (self.root, *self.root.parents) if path.exists())
+        return shutil.disk_usage(nearest).free
+
+    def remove(self) -> None:
+        shutil.rmtree(self.root)
+
+    def _prepared(self, key: str) -> Path:
+        path = self.root / key
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return path
+
+    def _sync(self, paths: Iterable[Path], mode: int = os.O_RDWR) -> None:
+        for path in paths if self.durable else ():
+            descriptor = os.open(path, mode)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+
+    def _sync_folders(self, files: Iterable[Path]) -> None:
+        for folder in {file.parent for file in files}:
+            with suppress(OSError):  # Windows and some network disks cannot sync a folder
+                self._sync([folder], os.O_RDONLY)
+
+
+@dataclass(frozen=True)
+class ObjectStorage:
+    """Reached through fsspec, which finds its credentials in each process's own environment."""
+
+    address: str
+
+    @property
+    def _system(self) -> Any:
+        import fsspec
+
+        try:
+            return fsspec.filesystem(self.address.split("://")[0], use_listings_cache=False)
+        except (ImportError, ValueError) as error:
+            raise InputError(
+                f"{self.address}: this kind of address cannot be reached ({error}). "
+                "For s3://, install tilemosaic with its s3 extra."
+            ) from None
+
+    def _path(self, key: str) -> str:
+        return f"{self._system._strip_protocol(self.address)}/{key}"
+
+    def get(self, key: str) -> bytes | None:
+        try:
+            return self._system.cat_file(self._path(key))
+        except FileNotFoundError:
+            return None
+
+    def put(self, items: Mapping[str, bytes]) -> None:
+        if items:
+            self._system.pipe({self._path(key): value for key, value in items.items()})
+
+    def create(self, key: str, value: bytes) -> bool:
+        try:
+            self._system.pipe_file(self._path(key), value, mode="create")
+        except FileExistsError:
+            return False
+        return True
+
+    def list_keys(self, folder: str = "") -> Iterator[str]:
+        root = self._path("")
+        return (path.removeprefix(root) for path in self._system.find(self._path(folder)))
+
+    def delete(self, keys: Iterable[str]) -> None:
+        self._each(self._system.rm_file, [(self._path(key),) for key in keys])
+
+    def move(self, moves: Mapping[str, str]) -> None:
+        self._each(self._system.cp_file, [tuple(map(self._path, pair)) for pair in moves.items()])
+        self.delete(moves)
+
+    def free_bytes(self) -> float:
+        return float("inf")
+
+    def remove(self) -> None:
+        self.delete(list(self.list_keys()))
+
+    @staticmethod
+    def _each(request: Any, arguments: list[tuple[str, ...]]) -> None:
+        """Make many requests side by side; one whose key is gone has been made before."""
+        from concurrent.futures import ThreadPoolExecutor
+
+        def attempt(paths: tuple[str, ...]) -> None:
+            with suppress(FileNotFoundError):
+                request(*paths)
+
+        with ThreadPoolExecutor(16) as pool:
+            list(pool.map(attempt, arguments))
