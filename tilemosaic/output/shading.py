@@ -1,0 +1,79 @@
+"""From values to what the eye sees: a stretch to 8 bits, and colour maps."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from tilemosaic.errors import InputError
+from tilemosaic.output.cutout import Cutout
+
+COLOUR_MAPS = ("grey", "amber", "viridis", "magma")
+AMBER = ((0, 0, 0), (92, 42, 4), (190, 108, 14), (247, 182, 62), (255, 247, 214))
+CLIPPED = 0.3  # per cent of the values, at each end of an automatic stretch
+SAMPLE_BLOCKS = 24
+
+
+def palette(colour_map: str) -> np.ndarray:
+    """The red, green and blue (256, 3) of each level."""
+    if colour_map not in COLOUR_MAPS:
+        raise InputError(
+            f"There is no colour map {colour_map!r}. Choose one of {', '.join(COLOUR_MAPS)}."
+        )
+    levels = np.arange(256, dtype=np.uint8)
+    if colour_map == "grey":
+        return np.stack([levels] * 3, axis=1)
+    if colour_map == "amber":
+        stops = np.linspace(0, 255, len(AMBER))
+        bands = [np.interp(levels, stops, band) for band in np.transpose(AMBER)]
+        return np.stack(bands, axis=1).round().astype(np.uint8)
+    code = getattr(cv2, f"COLORMAP_{colour_map.upper()}")
+    return cv2.applyColorMap(levels[:, None], code)[:, 0, ::-1]
+
+
+def limits_of(values: np.ndarray) -> tuple[float, float]:
+    """The values to show as black and as white."""
+    seen = values[np.isfinite(values)]
+    if not seen.size:
+        return 0.0, 1.0
+    low, high = np.percentile(seen, [CLIPPED, 100 - CLIPPED]).tolist()
+    if low == high:  # a flat background, with little or nothing on it
+        low, high = float(seen.min()), float(seen.max())
+    return (low, high) if low < high else (low - max(abs(low), 1), high + max(abs(low), 1))
+
+
+def sample_of(cutout: Cutout) -> np.ndarray:
+    """Values from blocks all along the track. They are at full size: averaging dulls contrast."""
+    full = cutout.coarser(cutout.sheets[0].pixel / cutout.step[0])
+    blocks = list(full.occupied.items())
+    chosen = blocks[:: -(-len(blocks) // SAMPLE_BLOCKS) or 1]
+    parts = [full.read(block, tiles)[:, ::2, ::2].ravel() for block, tiles in chosen]
+    values = np.concatenate([np.empty(0, np.float32), *parts])
+    return values[np.isfinite(values)]
+
+
+@dataclass(frozen=True)
+class Shading:
+    low: float  # shown as the first colour of the map
+    high: float
+    colour_map: str = "grey"  # colour mosaics keep their own colours
+
+    def channels(self, bands: int) -> int:
+        """How many `paint` gives: grey or red, green and blue, and then opacity."""
+        return 2 if bands == 1 and self.colour_map == "grey" else 4
+
+    def paint(self, values: np.ndarray) -> np.ndarray:
+        """Values (bands, rows, columns) as bytes (rows, columns, channels); NaN is transparent."""
+        scaled = (values - self.low) * (255 / (self.high - self.low)) + 0.5
+        levels = np.fmin(np.fmax(scaled, 0), 255).astype(np.uint8)
+        opacity = np.isfinite(values).any(axis=0) * np.uint8(255)
+        if len(values) == 1 and self.colour_map != "grey":
+            return np.dstack([palette(self.colour_map).take(levels[0], axis=0), opacity])
+        return np.dstack([*levels, opacity])
+
+    def picture(self, cutout: Cutout) -> np.ndarray:
+        """A whole cutout, painted."""
+        picture = np.zeros((*cutout.shape, self.channels(cutout.bands)), np.uint8)
+        for block, values in cutout.blocks():
+            picture[block.within(cutout.window)] = self.paint(values)
+        return picture
