@@ -1,0 +1,1 @@
+"""The stages, the plan and resuming. The only code that knows Dask."""
