@@ -1,14 +1,19 @@
 """The lazy, picklable sequence of frames that every reader returns."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Protocol, overload
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tilemosaic.errors import InputError
 from tilemosaic.geometry.frame import Frame
+from tilemosaic.geometry.navigation import Mounting
 from tilemosaic.geometry.sensor import Polar, Sensor
+from tilemosaic.readers.treatment import Treatment
 
 ROW = np.dtype(
     [
@@ -32,8 +37,23 @@ class DamagedFrameError(Exception):
     """A source is there, but one of its frames cannot be decoded."""
 
 
+@contextmanager
+def decoding() -> Iterator[None]:
+    """Call whatever a decoder raises damage, unless the file itself could not be reached."""
+    try:
+        yield
+    except (InputError, ImportError, MemoryError):
+        raise
+    except Exception as error:
+        raise DamagedFrameError(str(error)) from error
+
+
 class Source(Protocol):
-    """One file or array of frames. It is small when pickled, and safe to read from many threads."""
+    """One file or array of frames. It is small when pickled, and safe to read from many threads.
+
+    A source that holds its samples also has `narrowed(indices)`, which gives one that pickles
+    only those frames.
+    """
 
     @property
     def name(self) -> str:
@@ -55,6 +75,39 @@ class Frames(Sequence[Frame]):
     sensors: tuple[Sensor, ...]
     table: np.ndarray  # a `ROW` for each frame
     notes: tuple[str, ...] = ()  # what was skipped or assumed, in sentences for the user
+    treatments: tuple[Treatment, ...] = ()  # one for each sensor, or none at all
+    formats: tuple[str, ...] = ()  # of each recording, by name
+    total: int = 0  # how many frames the inputs hold, before any selection
+    mounting: Mounting = field(default_factory=Mounting)
+    psf: float | None = None  # standard deviation of the sensor's blur, in samples
+
+    @classmethod
+    def of(
+        cls,
+        sources: Sequence[Source],
+        sensors: Sequence[Sensor],
+        count: int,
+        *,
+        format: str,
+        notes: Sequence[str] = (),
+        total: int | None = None,
+        **columns: Any,
+    ) -> Self:
+        """One recording of `count` frames. `columns` are fields of `ROW`, where known."""
+        table = np.zeros(count, ROW)
+        table[["time", "altitude", "latitude", "longitude", "heading", "pan"]] = np.nan
+        table["number"] = table["index"] = np.arange(count)
+        for name, values in columns.items():
+            table[name] = values
+        return cls(
+            tuple(sources),
+            tuple(sensors),
+            table,
+            tuple(notes),
+            treatments=(Treatment(),) * len(sensors),
+            formats=(format,),
+            total=total or count,
+        )
 
     def __len__(self) -> int:
         return len(self.table)
@@ -71,9 +124,12 @@ class Frames(Sequence[Frame]):
             return self.take(np.arange(*position.indices(len(self))))
         row, sensor = self.table[position], self.sensor(position)
         try:
-            return Frame(self.sources[row["source"]].read(int(row["index"])), sensor)
+            samples = self.sources[row["source"]].read(int(row["index"]))
         except DamagedFrameError:
             return Frame.lost(sensor)
+        if self.treatments:
+            samples = self.treatments[row["sensor"]].apply(samples)
+        return Frame(samples, sensor) if samples.shape[:2] == sensor.shape else Frame.lost(sensor)
 
     def sensor(self, position: int) -> Sensor:
         """The geometry of one frame, at its own altitude."""
@@ -85,14 +141,20 @@ class Frames(Sequence[Frame]):
 
     def take(self, positions: ArrayLike) -> "Frames":
         """Some of the frames, with only the sources they need: what a task is sent."""
-        table = self.table[np.asarray(positions)]
-        sources, table["source"] = np.unique(table["source"], return_inverse=True)
+        positions = np.asarray(positions)
+        table = self.table[positions if positions.size else np.empty(0, int)]
+        used, table["source"] = np.unique(table["source"], return_inverse=True)
         sensors, table["sensor"] = np.unique(table["sensor"], return_inverse=True)
-        return Frames(
-            tuple(self.sources[index] for index in sources),
-            tuple(self.sensors[index] for index in sensors),
-            table,
-            self.notes,
+        sources = [self.sources[index] for index in used]
+        for index, source in enumerate(sources):
+            if hasattr(source, "narrowed"):
+                sources[index] = source.narrowed(table["index"][table["source"] == index])
+        return replace(
+            self,
+            sources=tuple(sources),
+            sensors=tuple(self.sensors[index] for index in sensors),
+            treatments=tuple(self.treatments[index] for index in sensors if self.treatments),
+            table=table,
         )
 
     def at_altitude(self, altitude: ArrayLike) -> "Frames":
@@ -100,3 +162,39 @@ class Frames(Sequence[Frame]):
         table = self.table.copy()
         table["altitude"] = np.where(np.isnan(altitude), table["altitude"], altitude)
         return replace(self, table=table)
+
+    def digests(self) -> np.ndarray:
+        """A uint64 for each frame that follows its content, geometry and altitude.
+
+        It is the same in every process, and after the files are moved.
+        """
+        table = self.table
+        treatments = self.treatments or (Treatment(),) * len(self.sensors)
+        of_sources = _hashes([source.fingerprint for source in self.sources])
+        of_sensors = _hashes([repr(pair) for pair in zip(self.sensors, treatments, strict=True)])
+        altitude = np.nan_to_num(table["altitude"]).view(np.uint32)
+        digests = of_sources[table["source"]]
+        for part in of_sensors[table["sensor"]], table["index"], altitude:
+            digests = _scramble(digests ^ part.astype(np.uint64))
+        return digests
+
+    def recording_fingerprints(self) -> dict[int, str]:
+        """For each recording that has frames here, a text that follows its files' content alone."""
+        fingerprints = {}
+        for recording in np.unique(self.table["recording"]).tolist():
+            used = np.unique(self.table["source"][self.table["recording"] == recording])
+            text = " ".join(self.sources[index].fingerprint for index in used)
+            fingerprints[recording] = hashlib.sha256(text.encode()).hexdigest()[:32]
+        return fingerprints
+
+
+def _hashes(texts: list[str]) -> np.ndarray:
+    digests = b"".join(hashlib.sha256(text.encode()).digest()[:8] for text in texts)
+    return np.frombuffer(digests, "<u8")
+
+
+def _scramble(words: np.ndarray) -> np.ndarray:
+    """The finaliser of SplitMix64 (Steele, Lea and Flood, 2014): each bit changes all others."""
+    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+        words = (words ^ (words >> np.uint64(shift))) * np.uint64(factor)
+    return words ^ (words >> np.uint64(31))

@@ -1,0 +1,102 @@
+"""What a few of its frames show of a picture sensor: its bands, its fan and its valid pixels."""
+
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from tilemosaic.geometry.sensor import Fan, Raster
+from tilemosaic.readers.fans import erode, find_fan
+from tilemosaic.readers.frames import Frames
+from tilemosaic.readers.overlays import inside_bars, without_overlays
+from tilemosaic.readers.reader import spread
+from tilemosaic.readers.treatment import grey
+
+FRAMES, PHOTOGRAPHS = 16, 3  # how many are looked at
+MAX_PIXELS = 2_200_000  # larger frames are looked at in every second or third pixel
+
+
+@dataclass(frozen=True, eq=False)
+class Look:
+    """A few frames from across a recording."""
+
+    stack: np.ndarray  # 8-bit grey (frame, y, x), of every `stride`-th pixel
+    stride: int
+    seen: np.ndarray  # (y, x) like the stack: where some frame has data
+    colours: np.ndarray  # (pixels, bands): some of their 8-bit values
+    dtype: np.dtype
+
+    @property
+    def is_grey(self) -> bool:
+        """Whether the bands are equal, but for the rounding of a codec."""
+        tint = np.ptp(self.colours, axis=1)
+        return bool(tint.mean() <= 0.5 and np.quantile(tint, 0.999) <= 4)
+
+    @property
+    def is_one_ramp(self) -> bool:
+        """Whether the colours are a palette in which no band falls as the level rises."""
+        colours = self.colours.astype(float)
+        level = (colours.mean(axis=1) // 16).astype(int)
+        counts = np.bincount(level)
+        usual = [np.median(colours[level == at], axis=0) for at in np.flatnonzero(counts > 20)]
+        ramp = np.reshape(usual, (-1, colours.shape[1]))
+        return bool((np.maximum.accumulate(ramp) - ramp <= 40).all())
+
+
+def look_at(frames: Frames) -> Look | None:
+    """Frames of one picture sensor; None if those tried are all damaged."""
+    sensor = frames.sensors[0]
+    stride = int(np.ceil(np.sqrt(sensor.shape[0] * sensor.shape[1] / MAX_PIXELS)))
+    count = PHOTOGRAPHS if getattr(sensor, "focal_length", None) else FRAMES
+    stack, colours, seen, dtype = [], [], np.False_, None
+    for position in _positions(frames, count):
+        frame = frames[position]
+        if not frame.damaged:
+            samples, dtype = frame.samples[::stride, ::stride], frame.samples.dtype
+            stack.append(grey(np.ascontiguousarray(samples)))
+            seen = seen | np.isfinite(stack[-1])
+            sparse = max(int(np.sqrt(stack[-1].size / 4000)), 1)
+            colours.append(samples[::sparse, ::sparse].reshape(-1, sensor.bands).copy())
+    if dtype is None:
+        return None
+    *levels, palette = _eight_bits([*stack, np.concatenate(colours)])
+    return Look(np.stack(levels), stride, np.asarray(seen), palette, dtype)
+
+
+def recognise(sensor: Raster, look: Look, valid: np.ndarray, *, find_fans: bool) -> Raster:
+    """The sensor with its fan, if it has one, and masked to what shows the scene within `valid`."""
+    stack, stride = look.stack, look.stride
+    scene = valid[::stride, ::stride] & look.seen
+    if find_fans and scene.any():
+        low, high = (np.where(scene, level, np.uint8(0)) for level in (stack.min(0), stack.max(0)))
+        if found := find_fan(low, high):
+            (x, y), direction = found[0].apex, found[0].direction
+            fan = Fan(apex=(x * stride, y * stride), direction=direction)
+            sensor, scene = replace(sensor, acoustic=True, fan=fan), scene & found[1]
+    if sensor.fan is None:
+        scene &= inside_bars(stack)
+    if scene.any():
+        scene = without_overlays(stack, scene, acoustic=sensor.acoustic)
+    if stride > 1:
+        scene = cv2.resize(erode(scene, 1).view(np.uint8), None, None, stride, stride, 0) > 0
+    return sensor.masked(valid & scene[: sensor.shape[0], : sensor.shape[1]])
+
+
+def _positions(frames: Frames, count: int) -> list[int]:
+    """Spread over the recording; for video, key frames, since others need those before them."""
+    keys = np.flatnonzero(np.isin(frames.table["index"], getattr(frames.sources[0], "keys", [])))
+    positions = keys if len(keys) >= count else np.arange(len(frames))
+    return positions[spread(len(positions), count)].tolist()
+
+
+def _eight_bits(pictures: list[np.ndarray]) -> list[np.ndarray]:
+    """Stretch other types over 0 to 255, by the range of the last picture; no data is 0."""
+    if all(picture.dtype == np.uint8 for picture in pictures):
+        return pictures
+    values = pictures[-1][np.isfinite(pictures[-1])].astype(float)
+    low, high = np.quantile(values, [0, 0.999]) if len(values) else (0, 1)
+    gain = 255 / (high - low) if high > low else 1
+    return [
+        np.nan_to_num(np.rint((picture - low) * gain)).clip(0, 255).astype(np.uint8)
+        for picture in pictures
+    ]

@@ -1,0 +1,145 @@
+"""Stacks of frames that the caller holds: NumPy, Dask and xarray arrays."""
+
+import hashlib
+import uuid
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from tilemosaic.errors import InputError
+from tilemosaic.geometry.sensor import Raster
+from tilemosaic.readers.cache import DECODED
+from tilemosaic.readers.frames import Frames
+from tilemosaic.readers.reader import check_size, spread
+from tilemosaic.readers.treatment import as_samples, without_alpha
+
+NAME = "<array>"
+BAND_DIMENSIONS = {"band", "bands", "channel", "channels", "c", "rgb", "color", "colour"}
+
+
+@dataclass(frozen=True, eq=False)
+class HeldStack:
+    """Frames in memory. Threads share the array; a pickle carries only the frames needed."""
+
+    array: Any  # anything that gives a frame for an index
+    fingerprint: str
+    needed: np.ndarray | None = None
+    name: str = NAME
+
+    def read(self, index: int) -> np.ndarray:
+        return as_frame(self.array[index])
+
+    def narrowed(self, indices: np.ndarray) -> Self:
+        return replace(self, needed=indices)
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        kept = self.array
+        if self.needed is not None:
+            kept = {index: np.asanyarray(self.array[index]) for index in self.needed.tolist()}
+        return HeldStack, (kept, self.fingerprint)
+
+
+@dataclass(frozen=True, eq=False)
+class LazyStack:
+    """Frames that are computed or loaded when asked for."""
+
+    array: Any
+    fingerprint: str = ""
+    key: str = field(default_factory=lambda: uuid.uuid4().hex)
+    name: str = NAME
+
+    def read(self, index: int) -> np.ndarray:
+        return read_through_cache(self.key, self.array, index)
+
+
+def from_array(array: Any) -> Frames:
+    """A stack of (frame, y, x) or (frame, y, x, band)."""
+    array, columns = unlabelled(array)
+    sensor = stack_sensor(NAME, array.shape, array.dtype)
+    count = array.shape[0]
+    if isinstance(array, np.ndarray):
+        held = HeldStack(array, "")
+        read = spread(count, 64 if isinstance(array, np.memmap) else count)
+        source: Any = replace(held, fingerprint=sampled_fingerprint(held, count, read))
+    else:
+        lazy = LazyStack(array)
+        source = replace(lazy, fingerprint=sampled_fingerprint(lazy, count, spread(count, 16)))
+    return Frames.of([source], [sensor], count, format="array", **columns)
+
+
+def unlabelled(array: Any) -> tuple[Any, dict[str, np.ndarray]]:
+    """An xarray stack in our order of axes, and what its coordinates say of each frame."""
+    if not hasattr(array, "dims") or array.ndim not in (3, 4):
+        return array, {}
+    names = {str(dimension).lower(): dimension for dimension in array.dims}
+    last = [names["y"], names["x"]] if {"y", "x"} <= set(names) else []
+    if array.ndim == 4:
+        last += [names[name] for name in names if name in BAND_DIMENSIONS]
+    if len(last) in (1, array.ndim - 1):
+        array = array.transpose(..., *last)
+    columns = {}
+    for name in "time", "latitude", "longitude", "heading":
+        if name in array.coords and array[name].dims == array.dims[:1]:
+            values = array[name].values
+            if values.dtype.kind == "M":
+                values = values - np.datetime64("1970-01-01")
+            if values.dtype.kind == "m":
+                values = values / np.timedelta64(1, "s")
+            if values.dtype.kind in "iuf":
+                columns[name] = values
+    # Asking a variable that is backed by a file for its data would load all of it.
+    unwrap = array.chunks is not None or array.variable._in_memory
+    return (array.data if unwrap else array.variable), columns
+
+
+def stack_sensor(name: str, shape: tuple[int, ...], dtype: np.dtype) -> Raster:
+    """The sensor of a stack, which must be laid out as frames."""
+    laid_out = len(shape) == 3 or (len(shape) == 4 and 1 <= shape[3] <= 4)
+    if not laid_out or not shape[0] or min(shape[1:3]) <= 4 or dtype.kind not in "buif":
+        raise InputError(
+            f"{name}: an array of shape {shape} and type {dtype} is not a stack of frames. Give "
+            "real numbers as (frame, y, x) or (frame, y, x, band), with up to 4 bands."
+        )
+    check_size(name, *shape[1:3])
+    return Raster(shape=(shape[1], shape[2]), bands=3 if shape[3:] >= (3,) else 1)
+
+
+def as_frame(array: np.ndarray) -> np.ndarray:
+    if np.ma.isMaskedArray(array):
+        array = np.ma.filled(array.astype(np.float32), np.nan)
+    return as_samples(without_alpha(np.asarray(array)))
+
+
+def read_through_cache(key: Any, array: Any, index: int) -> np.ndarray:
+    """One frame of a chunked array, keeping those that had to be decoded along with it."""
+    start, stop = _chunk_around(array, index)
+    block = DECODED.get((key, start))
+    if block is None:
+        block = array[start:stop]
+        if hasattr(block, "compute"):  # this may run inside a task, which must not start others
+            block = block.compute(scheduler="synchronous")
+        block = np.asanyarray(block)
+        if stop - start > 1:
+            DECODED.put((key, start), block, block.nbytes)
+    return as_frame(block[index - start])
+
+
+def sampled_fingerprint(source: Any, count: int, indices: np.ndarray) -> str:
+    digest = hashlib.sha256()
+    for index in indices.tolist():
+        samples = np.ascontiguousarray(source.read(index))
+        digest.update(f"{count} {samples.shape} {samples.dtype}".encode())
+        digest.update(samples.data)
+    return digest.hexdigest()[:32]
+
+
+def _chunk_around(array: Any, index: int) -> tuple[int, int]:
+    """The frames stored with this one, or as many of them as the cache can spare room for."""
+    chunks = getattr(array, "chunks", None) or getattr(array, "encoding", {}).get("chunks")
+    chunks = chunks or getattr(array, "encoding", {}).get("chunksizes") or (1,)
+    length = int(np.max(chunks[0]))
+    frame_bytes = int(np.prod(array.shape[1:])) * array.dtype.itemsize
+    length = max(min(length, DECODED.capacity // 4 // frame_bytes), 1)
+    start = index - index % length
+    return start, min(start + length, array.shape[0])

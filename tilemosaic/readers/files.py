@@ -1,0 +1,186 @@
+"""Files and folders, on disk or in object storage, read by position and never held open."""
+
+import hashlib
+import io
+import os
+import re
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from tilemosaic.errors import InputError
+
+BLOCK = 1 << 20  # bytes fetched from object storage at a time
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    """A file or folder as it was when it was found."""
+
+    name: str  # absolute path, or address
+    size: int
+    version: str  # changes when the file does, so that nothing cached outlives its content
+    is_folder: bool = False
+
+    @property
+    def is_remote(self) -> bool:
+        return "://" in self.name
+
+    @property
+    def basename(self) -> str:
+        return self.name.replace(os.sep, "/").rpartition("/")[2]
+
+    @property
+    def suffix(self) -> str:
+        return "." + self.basename.rpartition(".")[2].lower()
+
+    def read(self, offset: int, size: int) -> bytes:
+        """Up to `size` bytes from `offset`."""
+        return self.gather([offset], size)[0]
+
+    def gather(self, offsets: Iterable[int], size: int) -> list[bytes]:
+        """Up to `size` bytes from each of `offsets`."""
+        if self.is_remote:
+            return [self._fetch(start, min(start + size, self.size)) for start in offsets]
+        try:
+            with io.FileIO(self.name) as stream:
+                return [stream.read(min(size, self.size)) for _ in map(stream.seek, offsets)]
+        except OSError as error:
+            raise _unreachable(self.name, error) from None
+
+    def starts_with(self, *signatures: bytes) -> bool:
+        return not self.is_folder and self.read(0, 32).startswith(signatures)
+
+    def open(self) -> io.BufferedReader:
+        """A stream for other libraries. It holds no descriptor, so it need not be closed."""
+        return io.BufferedReader(_Stream(self), 1 << 16)
+
+    def fingerprint(self, pieces: int = 64, size: int = BLOCK) -> str:
+        """A hash of the length and of evenly spread pieces, which cover a small file wholly."""
+        offsets: Iterable[int] = range(0, self.size, size)
+        if self.size > pieces * size:
+            offsets = [(self.size - size) * piece // (pieces - 1) for piece in range(pieces)]
+        digest = hashlib.sha256(str(self.size).encode())
+        for offset in offsets:
+            digest.update(self.read(offset, size))
+        return digest.hexdigest()[:32]
+
+    def children(self) -> list["File"]:
+        """What a folder holds, in natural order."""
+        with _reaching(self.name):
+            if self.is_remote:
+                system, path = _file_system(self.name)
+                entries = system.ls(path, detail=True, refresh=True)
+                found = [
+                    _remote(f"{self.name}/{entry['name'].rpartition('/')[2]}", entry)
+                    for entry in entries
+                    if entry["name"].rstrip("/") != path
+                ]
+            else:
+                with os.scandir(self.name) as entries:
+                    found = [
+                        _local(entry.path, entry.stat())
+                        for entry in entries
+                        if entry.is_file() or entry.is_dir()
+                    ]
+        return sorted(found, key=natural_order)
+
+    def _fetch(self, start: int, stop: int) -> bytes:
+        return b"".join(
+            _block(self, base)[max(start - base, 0) : stop - base]
+            for base in (range(start - start % BLOCK, stop, BLOCK) if start < stop else ())
+        )
+
+
+def find(location: str | os.PathLike[str]) -> File:
+    """The file or folder at a path or an address such as `s3://bucket/key`."""
+    name = os.fspath(location).removeprefix("file://")
+    if re.search(r"://[^/]*@|://[^/]*:[^@]*@|://.*\?", name):
+        raise InputError(
+            "An input's address holds a user name, a password or a query. Give the plain "
+            "address, and put credentials in the environment."
+        )
+    with _reaching(name):
+        if "://" in name:
+            system, path = _file_system(name)
+            system.invalidate_cache(path)
+            return _remote(name.rstrip("/"), system.info(path))
+        path = Path(name).expanduser().absolute()
+        if ".." in path.parts:
+            path = path.resolve()
+        status = path.stat()
+    if not (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)):
+        raise InputError(f"{name}: a pipe or device cannot be read twice. Save it to a file first.")
+    return _local(str(path), status)
+
+
+def natural_order(file: File) -> tuple[list[Any], str]:
+    """A sort key under which frame9 comes before frame10."""
+    parts = re.split(r"([0-9]+)", file.basename.casefold())
+    return [int(part) if odd % 2 else part for odd, part in enumerate(parts)], file.basename
+
+
+class _Stream(io.RawIOBase):
+    def __init__(self, file: File) -> None:
+        self.file, self.name, self.position = file, file.name, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self.position = max(offset + (0, self.position, self.file.size)[whence], 0)
+        return self.position
+
+    def readinto(self, buffer: Any) -> int:
+        data = self.file.read(min(self.position, self.file.size), len(buffer))
+        buffer[: len(data)] = data
+        self.position += len(data)
+        return len(data)
+
+
+def _local(name: str, status: os.stat_result) -> File:
+    version = f"{status.st_mtime_ns} {status.st_ctime_ns}"
+    return File(name, status.st_size, version, stat.S_ISDIR(status.st_mode))
+
+
+def _remote(name: str, entry: dict[str, Any]) -> File:
+    version = str(entry.get("ETag") or entry.get("mtime") or entry.get("created"))
+    return File(name, entry.get("size") or 0, version, entry["type"] == "directory")
+
+
+def _file_system(address: str) -> tuple[Any, str]:
+    import fsspec
+
+    return fsspec.url_to_fs(address)
+
+
+@lru_cache(maxsize=32)
+def _block(file: File, start: int) -> bytes:
+    with _reaching(file.name):
+        system, path = _file_system(file.name)
+        return system.cat_file(path, start, min(start + BLOCK, file.size))
+
+
+@contextmanager
+def _reaching(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # each storage library has errors of its own
+        raise _unreachable(name, error) from None
+
+
+def _unreachable(name: str, error: Exception) -> InputError:
+    if isinstance(error, FileNotFoundError):
+        return InputError(f"{name}: there is no such file or folder. Check the path.")
+    if isinstance(error, ImportError):
+        return InputError(f"{name}: {error}. For S3, install tilemosaic[s3].")
+    cause = getattr(error, "strerror", None) or error
+    remedy = "the address, and the credentials in the environment" if "://" in name else "its path"
+    return InputError(f"{name}: it cannot be read ({cause}). Check {remedy} and its permissions.")

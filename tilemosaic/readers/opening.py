@@ -1,0 +1,92 @@
+"""From what the user names to the frames of a survey."""
+
+import os
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tilemosaic.errors import InputError
+from tilemosaic.geometry.navigation import Mounting
+from tilemosaic.geometry.sensor import Polar
+from tilemosaic.readers.calibration import calibrate
+from tilemosaic.readers.formats import recordings
+from tilemosaic.readers.frames import Frames
+from tilemosaic.readers.joining import harmonised, join
+from tilemosaic.readers.options import ReadOptions
+from tilemosaic.readers.reader import Request
+from tilemosaic.readers.sensor_file import SensorFile, read_sensor_file
+
+__all__ = ["ReadOptions", "open_frames"]
+
+
+def open_frames(
+    inputs: Any,
+    *,
+    sensor: str | os.PathLike[str] | None = None,
+    altitude: float | None = None,
+    frames: str | None = None,
+    range: str | None = None,
+    crop: str | None = None,
+) -> Frames:
+    """Open recordings as one lazy sequence of frames.
+
+    Parameters
+    ----------
+    inputs
+        A path, an address such as ``s3://bucket/key``, a NumPy, Dask or xarray stack of
+        (frame, y, x) or (frame, y, x, band), or a list of these. `Frames` that are already open
+        take only `altitude` and `frames`.
+    sensor
+        A TOML file with the geometry that the inputs do not carry.
+    altitude
+        Metres from the imaged surface, in place of what the inputs record.
+    frames
+        ``"START:STOP:STEP"``, counted from 0 across all inputs.
+    range
+        ``"NEAR:FAR"``: the metres from a sonar to keep.
+    crop
+        ``"LEFT:TOP:RIGHT:BOTTOM"``: the pixels of each picture to keep. They keep their positions.
+    """
+    path = None if sensor is None else os.fspath(sensor)
+    options = ReadOptions(sensor=path, altitude=altitude, frames=frames, range=range, crop=crop)
+    items = list(inputs) if isinstance(inputs, list | tuple) else [inputs]
+    if len(items) == 1 and isinstance(items[0], Frames):
+        if sensor or range or crop:
+            raise InputError("These frames are already open. Give sensor, range and crop then.")
+        return _selected(items[0], options)
+    return _selected(_read(items, options), options)
+
+
+def _read(inputs: list[Any], options: ReadOptions, *, glance: bool = False) -> Frames:
+    if not inputs:
+        raise InputError("No input was given. Name a recording, or a folder of pictures.")
+    file = read_sensor_file(options.sensor) if options.sensor else SensorFile()
+    request = Request(glance=glance, sound_speed=file.sound_speed, stream=file.stream)
+    parts = [calibrate(recording, file, options) for recording in recordings(inputs, request)]
+    dtypes = {dtype for _, found in parts for dtype in found}
+    frames = harmonised(join([part for part, _ in parts]), dtypes)
+    return replace(frames, mounting=Mounting(**file.mounting), psf=file.psf)
+
+
+def _selected(frames: Frames, options: ReadOptions) -> Frames:
+    if options.frames is not None:
+        chosen = frames[options.selection]
+        if not chosen:
+            raise InputError(
+                f"--frames {options.frames} selects nothing: the inputs hold frames 0 to "
+                f"{len(frames) - 1}. Choose among those."
+            )
+        frames = chosen
+    if options.altitude is None:
+        return frames
+    reach = max(
+        sensor.start + sensor.step * (sensor.shape[0] - 1) if isinstance(sensor, Polar) else np.inf
+        for sensor in frames.sensors
+    )
+    if options.altitude >= reach:
+        raise InputError(
+            f"{frames.sources[0].name}: at --altitude {options.altitude:g} the surface lies "
+            f"beyond the sonar's reach of {reach:.2f} m. Give the distance from it in metres."
+        )
+    return frames.at_altitude(options.altitude)

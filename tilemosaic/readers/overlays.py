@@ -1,0 +1,112 @@
+"""Finding what in a picture is not the scene: bars at its edges, a surround, burnt-in labels.
+
+Each function takes a few frames from across a recording, as 8-bit grey (frame, y, x). A part is
+masked only on evidence that it is fixed to the picture while the scene is not.
+"""
+
+import cv2
+import numpy as np
+
+from tilemosaic.readers.fans import convex_hull, dilate, erode, largest_patch
+
+MIN_FRAMES = 6  # fewer cannot show that something stays while the scene moves
+STEP = 24  # levels between a bar or a label and what lies next to it
+
+
+def inside_bars(stack: np.ndarray) -> np.ndarray:
+    """All but the edge rows and columns that hold one level and end in a sharp step."""
+    valid = np.zeros(stack.shape[1:], bool)
+    rows, columns = stack.swapaxes(0, 1), stack.transpose(2, 0, 1)
+    top, bottom, left, right = map(_bar, (rows, rows[::-1], columns, columns[::-1]))
+    valid[top : len(rows) - bottom, left : len(columns) - right] = True
+    return valid
+
+
+def without_overlays(stack: np.ndarray, valid: np.ndarray, *, acoustic: bool) -> np.ndarray:
+    """`valid` less the labels and the surround, if the scene moves behind them."""
+    if len(stack) < MIN_FRAMES:
+        return valid
+    usual, unrest = _level_and_unrest(stack)
+    window = valid if acoustic else _window(unrest, valid)
+    typical = float(np.median(unrest[window]))
+    if typical < 3 or not _scene_moves(stack, erode(window, 4), acoustic):
+        return valid
+    return window & ~_labels(usual, unrest, typical, window)
+
+
+def _bar(lines: np.ndarray) -> int:
+    """The width of the bar with which (line, frame, pixel) begins."""
+    level = np.median(lines[0])
+    for width, line in enumerate(lines[: len(lines) * 2 // 5]):
+        departure = abs(line - level)
+        if np.mean(departure <= 2) < 0.98:
+            # Glare and shadow fade into the scene; a bar ends all along one line.
+            beyond = abs(lines[width : width + 3] - level).mean(axis=1).max(axis=0)
+            ends = np.mean(beyond > 4) > 0.6 and np.median(beyond) > STEP
+            return width if ends else 0
+    return 0
+
+
+def _level_and_unrest(stack: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each pixel's median over time, and the span of its middle 60%."""
+    ranked = list(stack.copy())
+    for sweep in range(len(ranked)):  # a sorting network works on whole pictures at a time
+        for at in range(sweep % 2, len(ranked) - 1, 2):
+            pair = ranked[at], ranked[at + 1]
+            ranked[at], ranked[at + 1] = np.minimum(*pair), np.maximum(*pair)
+    tail = len(ranked) // 5
+    return ranked[len(ranked) // 2], ranked[-1 - tail] - ranked[tail]
+
+
+def _window(unrest: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """The convex opening, such as a porthole or a panel, outside which nothing changes."""
+    patch = largest_patch((unrest > 2) & valid)
+    if patch.mean() < 0.15:
+        return valid
+    hull = convex_hull(patch)[1]
+    outside, rim = valid & ~hull, erode(hull, 3) & ~erode(hull, 6)
+    if outside.mean() < 0.02 or patch[hull].mean() < 0.9 or not rim.any():
+        return valid
+    sharp = np.median(unrest[rim]) > max(0.5 * np.median(unrest[patch]), 8)
+    return valid & erode(hull, 2) if sharp else valid
+
+
+def _scene_moves(stack: np.ndarray, where: np.ndarray, acoustic: bool) -> bool:
+    """Whether the frames' coarse detail differs, and by more than noise would make it."""
+    if not where.any():
+        return False
+    total, squares = np.zeros((2, *where.shape), np.float32)
+    change = coarse_change = 0.0
+    previous = None
+    for frame in stack:
+        picture = frame.astype(np.float32)
+        detail = cv2.blur(picture, (5, 5)) - cv2.blur(picture, (21, 21))
+        total += detail
+        squares += detail * detail
+        if previous is not None:
+            difference = picture - previous[0]
+            difference -= cv2.blur(difference, (21, 21))
+            change += cv2.mean(abs(difference), where.view(np.uint8))[0]
+            coarse_change += cv2.mean(abs(detail - previous[1]), where.view(np.uint8))[0]
+        previous = picture, detail
+    fixed = cv2.blur(total * total / len(stack), (9, 9)) / (cv2.blur(squares, (9, 9)) + 1e-3)
+    # Averaging 5 x 5 pixels leaves a fifth of white noise. Speckle is coarser, and tells nothing.
+    return np.median(fixed[where]) < 0.3 and (acoustic or coarse_change > 0.3 * change)
+
+
+def _labels(usual: np.ndarray, unrest: np.ndarray, typical: float, valid: np.ndarray) -> np.ndarray:
+    """Pixels that hold still beside a lasting edge, with the plain boxes that they stand in."""
+    square = np.ones((3, 3), np.uint8)
+    contrast = cv2.morphologyEx(usual, cv2.MORPH_GRADIENT, square)
+    edges = (contrast > max(2 * STEP, 1.5 * typical)) & erode(valid, 1)
+    around = cv2.medianBlur(unrest, 31)
+    marks = edges & (unrest < 0.4 * np.maximum(around, typical / 2))
+    count, parts, sizes, _ = cv2.connectedComponentsWithStats(dilate(marks, 1).view(np.uint8))
+    marks &= (sizes[:, cv2.CC_STAT_AREA] > 20)[parts]  # not the chance agreement of a few pixels
+    count, parts = cv2.connectedComponents(((unrest <= 2) & valid).view(np.uint8))
+    boxes = np.bincount(parts[marks], minlength=count) > 0
+    boxes[0] = False
+    words = cv2.morphologyEx(
+        (marks | boxes[parts]).view(np.uint8), cv2.MORPH_CLOSE, np.ones((3, 15), np.uint8)
+    )
+    return dilate(words > 0, 2)

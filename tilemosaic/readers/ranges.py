@@ -1,0 +1,27 @@
+"""The speed of sound, which turns a sonar's delays into ranges."""
+
+import numpy as np
+
+SLOWEST, FASTEST = 1000.0, 2500.0  # metres a second, in any liquid that is surveyed
+TOLERANCE = 5e-4
+
+
+def steadied(values: np.ndarray) -> np.ndarray:
+    """Round positive values to steps of 0.05% from their median; NaN stays.
+
+    A sonar derives the speed of sound from a thermometer, anew for each frame. Left as it is,
+    that jitter would give each frame a geometry of its own.
+    """
+    known = values[np.isfinite(values)]
+    if not len(known):
+        return values
+    usual = np.quantile(known, 0.5, method="lower")
+    return usual * np.exp(np.round(np.log(values / usual) / TOLERANCE) * TOLERANCE)
+
+
+def sound_speeds(recorded: np.ndarray, corrected: float | None) -> np.ndarray:
+    """The speed to use for each frame; NaN where the recorded one is impossible."""
+    if corrected:
+        return np.full(len(recorded), corrected)
+    possible = (recorded >= SLOWEST) & (recorded <= FASTEST)
+    return steadied(np.where(possible, recorded, np.nan).astype(float))
