@@ -8,7 +8,7 @@ from tilemosaic.errors import InputError
 from tilemosaic.readers.beams import aris_bearings
 from tilemosaic.readers.files import File
 from tilemosaic.readers.frames import Frames
-from tilemosaic.readers.ranges import sound_speeds
+from tilemosaic.readers.headers import sound_speeds
 from tilemosaic.readers.reader import Request
 from tilemosaic.readers.soundmetrics import SHARED_FIELDS, Fields, Records, parse, recording
 

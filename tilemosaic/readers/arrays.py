@@ -2,6 +2,7 @@
 
 import hashlib
 import uuid
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -10,11 +11,12 @@ import numpy as np
 from tilemosaic.errors import InputError
 from tilemosaic.geometry.sensor import Raster
 from tilemosaic.readers.cache import DECODED
-from tilemosaic.readers.frames import Frames
+from tilemosaic.readers.frames import DamagedFrameError, Frames
 from tilemosaic.readers.reader import check_size, spread
 from tilemosaic.readers.treatment import as_samples, without_alpha
 
 NAME = "<array>"
+MAX_FRAMES = 5_000_000  # four days at 15 frames a second
 BAND_DIMENSIONS = {"band", "bands", "channel", "channels", "c", "rgb", "color", "colour"}
 
 
@@ -96,12 +98,17 @@ def unlabelled(array: Any) -> tuple[Any, dict[str, np.ndarray]]:
 def stack_sensor(name: str, shape: tuple[int, ...], dtype: np.dtype) -> Raster:
     """The sensor of a stack, which must be laid out as frames."""
     laid_out = len(shape) == 3 or (len(shape) == 4 and 1 <= shape[3] <= 4)
-    if not laid_out or not shape[0] or min(shape[1:3]) <= 4 or dtype.kind not in "buif":
+    if not laid_out or shape[0] < 1 or min(shape[1:3]) <= 4 or dtype.kind not in "buif":
         raise InputError(
             f"{name}: an array of shape {shape} and type {dtype} is not a stack of frames. Give "
             "real numbers as (frame, y, x) or (frame, y, x, band), with up to 4 bands."
         )
     check_size(name, *shape[1:3])
+    if shape[0] > MAX_FRAMES:
+        raise InputError(
+            f"{name}: it claims {shape[0]} frames, and the limit is {MAX_FRAMES}. If it is not "
+            "damaged, split it."
+        )
     return Raster(shape=(shape[1], shape[2]), bands=3 if shape[3:] >= (3,) else 1)
 
 
@@ -128,9 +135,10 @@ def read_through_cache(key: Any, array: Any, index: int) -> np.ndarray:
 def sampled_fingerprint(source: Any, count: int, indices: np.ndarray) -> str:
     digest = hashlib.sha256()
     for index in indices.tolist():
-        samples = np.ascontiguousarray(source.read(index))
-        digest.update(f"{count} {samples.shape} {samples.dtype}".encode())
-        digest.update(samples.data)
+        with suppress(DamagedFrameError):
+            samples = np.ascontiguousarray(source.read(index))
+            digest.update(f"{count} {samples.shape} {samples.dtype}".encode())
+            digest.update(samples.data)
     return digest.hexdigest()[:32]
 
 

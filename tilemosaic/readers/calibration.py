@@ -26,10 +26,12 @@ def calibrate(
 ) -> tuple[Frames, set[np.dtype]]:
     """One recording, ready to be fused; and the types of its pictures' samples."""
     name, pairs, dtypes = frames.sources[0].name, [], set()
+    is_grey = False
     for index, sensor in enumerate(frames.sensors):
         if isinstance(sensor, Raster):
             look = look_at(frames.take(np.flatnonzero(frames.table["sensor"] == index)))
-            dtypes |= {look.dtype} if look else set()
+            if look:
+                dtypes, is_grey = dtypes | {look.dtype}, look.is_grey
             pair = _as_polar(sensor, file) if file.polar else _picture(sensor, look, file, options)
         elif file.fan or file.polar or file.camera or file.mask or file.metres_per_pixel:
             raise file.fault(
@@ -44,6 +46,8 @@ def calibrate(
     sensors, treatments = zip(*pairs, strict=True)
     if file.decibels is not None:
         sensors = tuple(replace(sensor, decibels=file.decibels) for sensor in sensors)
+    if is_grey and hasattr(frames.sources[0], "in_grey"):
+        frames = replace(frames, sources=(frames.sources[0].in_grey(),))
     table = _with_times(frames.table, file)
     return replace(frames, sensors=sensors, treatments=treatments, table=table), dtypes
 

@@ -69,6 +69,14 @@ class File:
             digest.update(self.read(offset, size))
         return digest.hexdigest()[:32]
 
+    def holds(self, name: str) -> bool:
+        """Whether this is a folder with something of that name in it."""
+        with _reaching(self.name):
+            if self.is_remote and self.is_folder:
+                system, path = _file_system(self.name)
+                return system.exists(f"{path}/{name}")
+            return self.is_folder and Path(self.name, name).exists()
+
     def children(self) -> list["File"]:
         """What a folder holds, in natural order."""
         with _reaching(self.name):

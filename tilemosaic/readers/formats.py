@@ -8,13 +8,13 @@ from itertools import groupby
 from typing import Any
 
 from tilemosaic.errors import InputError
-from tilemosaic.readers import aris, pictures, tiff
+from tilemosaic.readers import aris, bags, didson, oculus, pictures, stacks, tiff, video
 from tilemosaic.readers.arrays import from_array
 from tilemosaic.readers.files import File, find
 from tilemosaic.readers.frames import Frames
 from tilemosaic.readers.reader import Reader, Request
 
-BUILT_IN: tuple[Reader, ...] = (aris, pictures)
+BUILT_IN: tuple[Reader, ...] = (aris, didson, oculus, bags, stacks, pictures, video)
 CLOSED_FORMATS = {".glf": "Gemini", ".ecd": "Gemini", ".son": "BlueView"}
 
 

@@ -16,8 +16,9 @@ from tilemosaic.readers.joining import harmonised, join
 from tilemosaic.readers.options import ReadOptions
 from tilemosaic.readers.reader import Request
 from tilemosaic.readers.sensor_file import SensorFile, read_sensor_file
+from tilemosaic.readers.summary import Summary, summarise
 
-__all__ = ["ReadOptions", "open_frames"]
+__all__ = ["ReadOptions", "Summary", "describe", "open_frames"]
 
 
 def open_frames(
@@ -56,6 +57,11 @@ def open_frames(
             raise InputError("These frames are already open. Give sensor, range and crop then.")
         return _selected(items[0], options)
     return _selected(_read(items, options), options)
+
+
+def describe(path: str | os.PathLike[str], *, sensor: str | None = None) -> Summary:
+    """What one input holds. Only a spread of its frames is looked at, however large it is."""
+    return summarise(_read([path], ReadOptions(sensor=sensor), glance=True))
 
 
 def _read(inputs: list[Any], options: ReadOptions, *, glance: bool = False) -> Frames:

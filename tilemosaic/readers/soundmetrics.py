@@ -10,6 +10,7 @@ from tilemosaic.errors import InputError
 from tilemosaic.geometry.sensor import Polar
 from tilemosaic.readers.files import File
 from tilemosaic.readers.frames import DamagedFrameError, Frames
+from tilemosaic.readers.headers import bridged, recorded
 from tilemosaic.readers.reader import Request, counted
 
 Fields = dict[str, tuple[int, str]]  # name: offset in the frame header, type
@@ -27,12 +28,16 @@ SHARED_FIELDS: Fields = {
 PEEK = 2048  # bytes of each record that are read on opening, and go into the fingerprint
 
 
-def parse(records: bytes, fields: Fields, size: int) -> np.ndarray:
-    """The named fields of back-to-back headers of `size` bytes, as a compact structured array."""
+def layout(fields: Fields, size: int) -> np.dtype:
+    """The type of a header of `size` bytes."""
     offsets, formats = zip(*fields.values(), strict=True)
-    layout = {"names": list(fields), "offsets": offsets, "formats": formats, "itemsize": size}
-    compact = list(zip(fields, formats, strict=True))
-    return np.frombuffer(records, np.dtype(layout)).astype(compact)  # type: ignore[call-overload]
+    return np.dtype({"names": [*fields], "offsets": offsets, "formats": formats, "itemsize": size})
+
+
+def parse(headers: bytes, fields: Fields, size: int) -> np.ndarray:
+    """The fields of back-to-back headers, without the bytes between them."""
+    compact = [(name, kind) for name, (_, kind) in fields.items()]
+    return np.frombuffer(headers, layout(fields, size)).astype(compact)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,16 +128,10 @@ def recording(
         total=records.count,
         index=indices,
         sensor=kinds[np.maximum(np.cumsum(sound) - 1, 0)],  # a damaged frame takes the last one's
-        time=_bridged(np.where(sound, time, np.nan)),
+        time=bridged(np.where(sound, time, np.nan)),
         pan=recorded(pan, sound, 720),
         **_navigation(headers, sound, start + step * records.shape[0]),
     )
-
-
-def recorded(values: np.ndarray, sound: np.ndarray, limit: float) -> np.ndarray:
-    """NaN where a value is impossible, and throughout if no instrument ever filled the field."""
-    possible = sound & (abs(values) <= limit)
-    return np.where(possible & values[possible].any(), values, np.nan)
 
 
 def _navigation(headers: np.ndarray, sound: np.ndarray, far: np.ndarray) -> dict[str, np.ndarray]:
@@ -146,14 +145,8 @@ def _navigation(headers: np.ndarray, sound: np.ndarray, far: np.ndarray) -> dict
         "latitude": np.where(fixed, latitude, np.nan),
         "longitude": np.where(fixed, longitude, np.nan),
         "heading": heading,
-        "altitude": _bridged(np.where(sound & (altitude > 0) & (altitude < far), altitude, np.nan)),
+        "altitude": bridged(np.where(sound & (altitude > 0) & (altitude < far), altitude, np.nan)),
     }
-
-
-def _bridged(values: np.ndarray) -> np.ndarray:
-    """Interpolate across dropouts."""
-    known = np.flatnonzero(np.isfinite(values))
-    return np.interp(np.arange(len(values)), known, values[known]) if len(known) else values
 
 
 def _losses(records: Records, damaged: int) -> list[str]:

@@ -1,7 +1,7 @@
 """One picture file: PNG, JPEG, BMP, WebP or PNM."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -46,18 +46,24 @@ class Still:
         data = self.file.read(0, self.file.size)
         if not self.bands or _is_cut_jpeg(data):
             raise DamagedFrameError
-        with decoding():
-            picture = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
-        if picture is None:
-            raise DamagedFrameError
-        if picture.ndim == 3:
-            code = cv2.COLOR_BGR2RGB if picture.shape[2] == 3 else cv2.COLOR_BGRA2RGBA
-            picture = without_alpha(cv2.cvtColor(picture, code, dst=picture))
+        picture = decode(np.frombuffer(data, np.uint8))
         if picture.ndim == 3 and self.bands == 1:
             picture = picture[..., 0]
         elif picture.ndim == 2 and self.bands == 3:
             picture = np.dstack([picture] * 3)
         return as_samples(upright(picture, self.orientation))
+
+
+def decode(data: np.ndarray) -> np.ndarray:
+    """The bytes of a picture file as grey or RGB, in the orientation in which it is stored."""
+    with decoding():
+        picture = cv2.imdecode(data, cv2.IMREAD_UNCHANGED)
+    if picture is None:
+        raise DamagedFrameError
+    if picture.ndim == 2:
+        return picture
+    code = cv2.COLOR_BGR2RGB if picture.shape[2] == 3 else cv2.COLOR_BGRA2RGBA
+    return without_alpha(cv2.cvtColor(picture, code, dst=picture))
 
 
 def probe(file: File) -> tuple[Still, list[Page]]:
@@ -82,12 +88,14 @@ def probe(file: File) -> tuple[Still, list[Page]]:
     return Still(file, fingerprint, bands, orientation), [page]
 
 
-def read_tags(get_exif, shape: tuple[int, int]) -> tuple[int, Exposure]:  # type: ignore[no-untyped-def]
+def read_tags(get_exif: Callable[[], Image.Exif], shape: tuple[int, int]) -> tuple[int, Exposure]:
+    """The orientation and the exposure. Damaged tags do not spoil the picture."""
     try:
         with decoding():
             exif = get_exif()
-            orientation = exif.get(Base.Orientation)
-            return orientation if orientation in range(1, 9) else 1, read_exposure(exif, shape)
+            orientation = exif.get(Base.Orientation, 1)
+            known = isinstance(orientation, int) and 1 <= orientation <= 8
+            return orientation if known else 1, read_exposure(exif, shape)
     except DamagedFrameError:
         return 1, Exposure()
 

@@ -1,4 +1,4 @@
-"""The speed of sound, which turns a sonar's delays into ranges."""
+"""Making sense of the figures in sonars' frame headers, which jitter, drop out or are junk."""
 
 import numpy as np
 
@@ -25,3 +25,15 @@ def sound_speeds(recorded: np.ndarray, corrected: float | None) -> np.ndarray:
         return np.full(len(recorded), corrected)
     possible = (recorded >= SLOWEST) & (recorded <= FASTEST)
     return steadied(np.where(possible, recorded, np.nan).astype(float))
+
+
+def recorded(values: np.ndarray, sound: np.ndarray, limit: float) -> np.ndarray:
+    """NaN where a value is impossible, and throughout if no instrument ever filled the field."""
+    possible = sound & (abs(values) <= limit)
+    return np.where(possible & values[possible].any(), values, np.nan)
+
+
+def bridged(values: np.ndarray) -> np.ndarray:
+    """Interpolate across dropouts."""
+    known = np.flatnonzero(np.isfinite(values))
+    return np.interp(np.arange(len(values)), known, values[known]) if len(known) else values
