@@ -1,0 +1,84 @@
+"""A first guess at the poses, along the links that deserve the most trust."""
+
+from collections import deque
+
+import numpy as np
+
+from tilemosaic.geometry.matrices import project
+from tilemosaic.registration.graph.fits import lengths
+from tilemosaic.registration.links import Links
+
+PARTNERS = 12  # bounds the triangles that are checked at a node with very many links
+CLOSES = 15.0  # a triangle closes when it misses by fewer tie errors than this
+
+
+def triangle_votes(links: Links, relative: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each link, how many of the triangles through it close, and how many do not.
+
+    `relative` holds each link's matrix, from its second node's plane to its first's.
+    """
+    sides = _triangles(links.pairs)
+    backwards = links.pairs[:, 0] > links.pairs[:, 1]
+    to_low = np.where(backwards[:, None, None], np.linalg.inv(relative), relative)
+    in_high = np.where(backwards[:, None, None], links.ties[:, 0], links.ties[:, 1])
+    low_middle, low_high, middle_high = sides
+    points = in_high[middle_high]
+    around = project(to_low[low_middle] @ to_low[middle_high], points)
+    miss = lengths(around - project(to_low[low_high], points)).mean(axis=1)
+    closes = miss < CLOSES * links.error[sides].max(axis=0)
+    closed, broken = (sides[:, which].ravel() for which in (closes, ~closes))
+    return np.bincount(closed, minlength=len(links)), np.bincount(broken, minlength=len(links))
+
+
+def _triangles(pairs: np.ndarray) -> np.ndarray:
+    """Links (3, triangles) that join the low and middle, low and high, middle and high nodes."""
+    low, high = np.sort(pairs, axis=1).astype(np.int64).T
+    order = np.lexsort((high, low))
+    low, high = low[order], high[order]
+    keys = low << 32 | high
+    first = np.repeat(np.arange(len(keys)), PARTNERS)
+    second = first + np.tile(np.arange(1, PARTNERS + 1), len(keys))
+    first, second = first[second < len(keys)], second[second < len(keys)]
+    wanted = high[first] << 32 | high[second]
+    third = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
+    found = (low[first] == low[second]) & (keys[third] == wanted)
+    return order[np.stack([first, second, third])[:, found]]
+
+
+def spanning(count: int, pairs: np.ndarray, joined: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Kruskal's forest, taking `pairs` in order; the nodes `joined` count as connected already.
+
+    Returns whether each pair is in the forest, and the first node of each node's component.
+    """
+    leader = np.where(joined, joined.argmax() if count else 0, np.arange(count)).tolist()
+
+    def find(node: int) -> int:
+        while leader[node] != node:
+            leader[node] = leader[leader[node]]
+            node = leader[node]
+        return node
+
+    used = np.zeros(len(pairs), bool)
+    for position, pair in enumerate(pairs.tolist()):
+        low, high = sorted(map(find, pair))
+        leader[high], used[position] = low, low != high
+    return used, np.array([find(node) for node in range(count)], int)
+
+
+def chained(start: np.ndarray, pairs: np.ndarray, relative: np.ndarray) -> np.ndarray:
+    """Carry the matrices that `start` knows (the rest are NaN) along the links of a forest."""
+    neighbours: list[list[tuple[int, np.ndarray]]] = [[] for _ in start]
+    for (first, second), there, back in zip(
+        pairs.tolist(), relative, np.linalg.inv(relative), strict=True
+    ):
+        neighbours[first].append((second, there))
+        neighbours[second].append((first, back))
+    matrices, known = start.copy(), np.isfinite(start[:, 0, 0])
+    waiting = deque(np.flatnonzero(known).tolist())
+    while waiting:
+        node = waiting.popleft()
+        for other, step in neighbours[node]:
+            if not known[other]:
+                matrices[other], known[other] = matrices[node] @ step, True
+                waiting.append(other)
+    return matrices

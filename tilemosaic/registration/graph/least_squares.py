@@ -1,0 +1,137 @@
+"""Gauss-Newton steps on the matrices of all the nodes at once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tilemosaic.geometry.matrices import GENERATORS, Model, jacobian, project, similarity
+from tilemosaic.registration.graph.fits import changed, lengths, motions
+from tilemosaic.registration.links import Links
+
+DENSE_UNKNOWNS = 700  # up to here, a dense solve is quicker than importing a sparse one
+LARGEST_STEP = 0.4  # of a turn in radians, or of a zoom, shear or tilt
+TILT = 0.3  # how far from square on a node is expected to be: far weaker than any link
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """Residuals in standard deviations, and how they follow small changes of their nodes."""
+
+    nodes: np.ndarray  # (rows, nodes of a row)
+    residuals: np.ndarray  # (rows, residuals of a row)
+    slopes: np.ndarray  # (rows, residuals of a row, nodes of a row x changes)
+
+    def weighted(self, weights: np.ndarray) -> "Term":
+        root = np.sqrt(weights)[:, None]
+        return Term(self.nodes, self.residuals * root, self.slopes * root[..., None])
+
+    @property
+    def misfit(self) -> np.ndarray:
+        """The root mean square of each row."""
+        return np.sqrt(np.square(self.residuals).mean(axis=1))
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """Where the nodes lie. A change of a node acts in the map, about the node's own centre and in
+    units of its own size, which keeps the equations well scaled however long the survey.
+    """
+
+    matrices: np.ndarray  # (nodes, 3, 3)
+    boxes: np.ndarray
+    model: Model
+
+    @cached_property
+    def _discs(self) -> tuple[np.ndarray, np.ndarray]:
+        """The centre and the radius of each node in the map."""
+        low, high = self.boxes[:, None, :2], self.boxes[:, None, 2:]
+        zoom = np.sqrt(abs(np.linalg.det(jacobian(self.matrices, (low + high) / 2))))
+        radius = np.maximum(zoom * lengths(high - low) / 2, 1e-9)
+        return project(self.matrices, (low + high) / 2)[:, 0], radius[:, 0]
+
+    @cached_property
+    def _from_unit(self) -> np.ndarray:
+        centre, radius = self._discs
+        return similarity(centre[:, 0], centre[:, 1], zoom=radius)
+
+    def motions(self, nodes: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """How map points (rows, n, 2) move with their `nodes` (rows,): (rows, n, 2, changes)."""
+        centre, radius = (part[nodes, None] for part in self._discs)
+        unit = (points - centre) / radius[..., None]
+        return radius[..., None, None] * motions(unit, self.model)
+
+    def link_term(self, links: Links) -> Term:
+        """The gaps at the ties, in the first node's plane: in the map, shrinking would pay."""
+        first, second = links.pairs.T
+        back = np.linalg.inv(self.matrices)[first]
+        points = project(self.matrices[second], links.ties[:, 1])
+        gaps = (project(back, points) - links.ties[:, 0]) / links.error[:, None, None]
+        moves = np.concatenate([-self.motions(first, points), self.motions(second, points)], -1)
+        slopes = (jacobian(back, points) / links.error[:, None, None, None]) @ moves
+        rows = len(links), 2 * links.ties.shape[2]
+        return Term(links.pairs, gaps.reshape(rows), slopes.reshape(*rows, slopes.shape[-1]))
+
+    def square_on_term(self) -> Term:
+        """Each node's shear and tilt. Links alone leave those of the whole map free."""
+        count, changes = len(self.matrices), len(GENERATORS[self.model])
+        back = np.linalg.inv(self.matrices) @ self._from_unit
+        (a, b), (c, d) = jacobian(back, np.zeros((1, 2)))[:, 0].transpose(1, 2, 0)
+        c, d = np.sign(a * d - b * c) * np.array([c, d])  # mirroring is not shear
+        shear = (a - d + 1j * (c + b)) / (a + d + 1j * (c - b))
+        departures = np.column_stack([shear.real, shear.imag, back[:, 2, :2] / back[:, 2, 2:]])
+        slopes = np.broadcast_to(np.eye(changes)[4:] / TILT, (count, changes - 4, changes))
+        return Term(np.arange(count)[:, None], -departures[:, : changes - 4] / TILT, slopes)
+
+    def improved(self, terms: Sequence[Term], free: np.ndarray) -> tuple["Layout", float]:
+        """One step in the changes that are `free` (nodes, changes), and its fall in chi-square."""
+        if free.shape[1] > 4:
+            terms = [*terms, self.square_on_term()]
+        step, fall = _step(terms, free)
+        step *= LARGEST_STEP / max(abs(step[:, 2:]).max(initial=0), LARGEST_STEP)
+        step = np.pad(step, ((0, 0), (0, 8 - step.shape[1])))
+        change = similarity(step[:, 0], step[:, 1], step[:, 2], np.exp(step[:, 3]))
+        change = change @ changed(step[:, 4:] @ GENERATORS["homography"][4:])
+        # Adding the difference leaves whatever did not change exactly as it was.
+        unit = np.linalg.solve(self._from_unit, self.matrices)
+        matrices = self.matrices + self._from_unit @ (change - np.eye(3)) @ unit
+        return Layout(matrices, self.boxes, self.model), fall
+
+
+def _step(terms: Sequence[Term], free: np.ndarray) -> tuple[np.ndarray, float]:
+    """Solve the normal equations."""
+    size = int(free.sum())
+    unknown = np.full(free.shape, size, np.int32)  # what is held goes to a spare row and column
+    unknown[free] = np.arange(size)
+    pull, entries = np.zeros(size + 1), []
+    for term in terms:
+        index = unknown[term.nodes].reshape(len(term.nodes), term.slopes.shape[2])
+        across = term.slopes.swapaxes(1, 2)
+        pull -= np.bincount(index.ravel(), (across @ term.residuals[..., None]).ravel(), size + 1)
+        blocks = np.broadcast_arrays(across @ term.slopes, index[:, :, None], index[:, None, :])
+        entries.append([part.ravel() for part in blocks])
+    values, rows, columns = map(np.concatenate, zip(*entries, strict=True))
+    step = np.zeros(free.shape)
+    step[free] = _solve_symmetric(values, rows, columns, pull[:size])
+    return step, float(step[free] @ pull[:size])
+
+
+def _solve_symmetric(
+    values: np.ndarray, rows: np.ndarray, columns: np.ndarray, pull: np.ndarray
+) -> np.ndarray:
+    """Solve a system given as entries to add up, without its spare last row and column."""
+    size = len(pull)
+    # The bending of a long chain is nearly free, so only a trace of damping is harmless.
+    diagonal = np.bincount(rows[rows == columns], values[rows == columns], size + 1)[:size]
+    damping = 1e-15 * diagonal + 1e-12
+    if size <= DENSE_UNKNOWNS:
+        dense = np.bincount(rows * (size + 1) + columns, values, (size + 1) ** 2)
+        return np.linalg.solve(dense.reshape(size + 1, -1)[:size, :size] + np.diag(damping), pull)
+    from scipy import sparse
+    from scipy.sparse.linalg import splu
+
+    normal = sparse.csc_array((values, (rows, columns)), (size + 1, size + 1))[:size, :size]
+    normal = sparse.csc_array(normal + sparse.diags_array(damping))
+    factors = splu(normal, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+    return factors.solve(pull)

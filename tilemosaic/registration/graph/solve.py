@@ -1,0 +1,132 @@
+"""One sparse, robust pose graph for every model."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tilemosaic.geometry.matrices import GENERATORS, Model
+from tilemosaic.registration.graph.fits import fit
+from tilemosaic.registration.graph.forest import chained, spanning, triangle_votes
+from tilemosaic.registration.graph.least_squares import Layout, Term
+from tilemosaic.registration.links import Links, Nodes
+
+# Misfits, in tie errors, at which a link has half its weight. The first is wide enough to close
+# a loop that has drifted; as they narrow, a link that the others contradict is let go.
+TOLERANCES = (24.0, 12.0, 6.0, 3.0)
+OUTVOTED = 8.0  # the misfit beyond which a link is dropped
+STEPS = 8  # at most, for each tolerance
+
+Prior = Callable[[Layout], Term]
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """Where the nodes of each connected component lie in a plane of that component."""
+
+    matrices: np.ndarray  # (nodes, 3, 3)
+    component: np.ndarray  # (nodes,) numbered in the order of their first nodes
+    kept: np.ndarray  # (links,) false for those that were outvoted
+    misfit: np.ndarray  # (links,) root mean square gap at the ties, in tie errors
+
+
+def solve(nodes: Nodes, links: Links, model: Model, *, fixed: np.ndarray | None = None) -> Solution:
+    """Find the matrices that agree best with the links, outvoting those that are wrong.
+
+    A component's plane is that of its first node; for affine and projective models, it is the
+    one nearby in which the nodes are most nearly square on. `fixed` (nodes, 3, 3) holds nodes at
+    given matrices, and is NaN for the others. They may mirror, if they all do.
+    """
+    start = np.full((len(nodes), 3, 3), np.nan) if fixed is None else fixed.copy()
+    held = np.isfinite(start).all(axis=(1, 2))
+    kept, misfit = np.zeros(len(links), bool), np.zeros(len(links))
+    if len(links):
+        layout, doubted = _first_guess(Layout(start, nodes.boxes, model), links)
+        layout, kept = _vote(layout, links, _free(links, held, model), doubted)
+        layout = relax(layout, links.take(kept), _free(links.take(kept), held, model))
+        start, misfit = layout.matrices, layout.link_term(links).misfit
+    else:
+        start[~held] = np.eye(3)
+    leader = spanning(len(nodes), links.pairs[kept], np.zeros_like(held))[1]
+    return Solution(start, np.unique(leader, return_inverse=True)[1], kept, misfit)
+
+
+def relax(
+    layout: Layout,
+    links: Links,
+    free: np.ndarray,
+    *,
+    priors: Sequence[Prior] = (),
+    tolerance: float = TOLERANCES[-1],
+    settled: float = 1e-4,
+) -> Layout:
+    """Reweighted least squares with Cauchy's loss, until chi-square falls by `settled` a node."""
+    for _ in range(STEPS):
+        terms = [prior(layout) for prior in priors]
+        if len(links):
+            term = layout.link_term(links)
+            half = max(tolerance, TOLERANCES[-1] * _typical(term.misfit))
+            terms.append(term.weighted(cauchy(term.misfit / half)))
+        if not terms:
+            break
+        layout, fall = layout.improved(terms, free)
+        if fall < settled * len(free):
+            break
+    return layout
+
+
+def cauchy(misfit: np.ndarray) -> np.ndarray:
+    """The weight of a measurement; half at a misfit of 1."""
+    return 1 / (1 + np.square(misfit))
+
+
+def _typical(misfit: np.ndarray) -> float:
+    """The misfit to judge by: over 1 where the stated errors prove too small."""
+    return max(1.0, float(np.median(misfit)))
+
+
+def _first_guess(known: Layout, links: Links) -> tuple[Layout, np.ndarray]:
+    """Fill in a layout along a spanning forest; and say which links only ever break triangles."""
+    start, model = known.matrices.copy(), known.model
+    held = np.isfinite(start).all(axis=(1, 2))
+    closed, broken = triangle_votes(links, fit(links.ties[:, 1], links.ties[:, 0], model))
+    trust = (closed + 0.5) / (closed + broken + 1)
+    apart = abs(links.pairs[:, 0] - links.pairs[:, 1]) > 1
+    order = np.lexsort((links.error, apart, -trust))
+    used, leader = spanning(len(start), links.pairs[order], held)
+    forest, doubted = links.take(order[used]), (closed == 0) & (broken > 1)
+    doubted[order[used]] = False
+    start[_roots(leader, held)] = np.eye(3)
+    # A long product of sheared or tilted matrices can run off to infinity, so add those later.
+    plain = model not in ("affine", "homography")
+    steps = fit(forest.ties[:, 1], forest.ties[:, 0], model if plain else "similarity")
+    layout = Layout(chained(start, forest.pairs, steps), known.boxes, model)
+    if not plain:
+        layout = relax(layout, forest, _free(forest, held, model), tolerance=np.inf, settled=1)
+    return layout, doubted
+
+
+def _vote(
+    layout: Layout, links: Links, free: np.ndarray, doubted: np.ndarray
+) -> tuple[Layout, np.ndarray]:
+    """Narrow the tolerance until the links have settled which of them to keep."""
+    voters = links.take(~doubted)
+    for tolerance in TOLERANCES:
+        layout = relax(layout, voters, free, tolerance=tolerance, settled=0.1)
+        misfit = layout.link_term(links).misfit
+        if misfit.max() < TOLERANCES[-1]:
+            break
+    return layout, misfit < OUTVOTED * _typical(misfit)
+
+
+def _roots(leader: np.ndarray, held: np.ndarray) -> np.ndarray:
+    """Which nodes come first in a component that holds no fixed node."""
+    return (leader == np.arange(len(leader))) & ~np.isin(leader, leader[held])
+
+
+def _free(links: Links, held: np.ndarray, model: Model) -> np.ndarray:
+    """Which changes of which nodes are unknown: a root keeps its place, turn and size."""
+    free = np.ones((len(held), len(GENERATORS[model])), bool)
+    free[_roots(spanning(len(held), links.pairs, held)[1], held), :4] = False
+    free[held] = False
+    return free
