@@ -51,6 +51,14 @@ class Layout:
         radius = np.maximum(zoom * lengths(high - low) / 2, 1e-9)
         return project(self.matrices, (low + high) / 2)[:, 0], radius[:, 0]
 
+    @property
+    def radii(self) -> np.ndarray:
+        return self._discs[1]
+
+    def freedom(self, movable: np.ndarray) -> np.ndarray:
+        """Every change (nodes, changes) of the nodes that are `movable`."""
+        return np.repeat(movable[:, None], len(GENERATORS[self.model]), axis=1)
+
     @cached_property
     def _from_unit(self) -> np.ndarray:
         centre, radius = self._discs

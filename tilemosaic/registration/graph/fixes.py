@@ -1,0 +1,224 @@
+"""What navigation says about each frame. Positions and directions are complex: east + i north."""
+
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from typing import Self
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from tilemosaic.errors import InputError
+from tilemosaic.geometry.navigation import Mounting, Navigation
+from tilemosaic.registration.graph.fits import as_complex
+from tilemosaic.registration.graph.projection import checked_crs, on_map
+
+LONGEST_GAP = 30.0  # seconds without a fix that are bridged, unless the log is slower than that
+STALE = 2.0  # seconds for which a header may repeat its last fix while waiting for the next
+WILD = 6.0  # a fix is wild this many typical steps, and as many metres, from its neighbours
+SCAN = 5.0  # degrees that a rotator must turn to count as scanning
+
+
+@dataclass(frozen=True, eq=False)
+class Fixes:
+    """One row for each frame; NaN where navigation says nothing."""
+
+    time: np.ndarray  # seconds; one a frame where the frames have no clock
+    position: np.ndarray  # of the antenna, in metres of the map
+    bow: np.ndarray  # unit vector of the vehicle's heading
+    swing: np.ndarray  # unit factor that turns the bow to where the sensor looks
+    altitude: np.ndarray  # metres above the surface, from a log
+    lever: complex = 0j  # from the antenna to the sensor, as a multiple of `bow`
+    crs: str | None = None
+    tripod: bool = False  # there is no position, only a rotator that is taken to stand still
+    notes: tuple[str, ...] = ()
+
+    def delayed(self, seconds: float) -> Self:
+        """The fixes if `seconds` were added to the times of the log."""
+        position, bow = (
+            resample(self.time + seconds, values, self.time) for values in (self.position, self.bow)
+        )
+        return replace(self, position=position, bow=unit(bow))
+
+    @property
+    def course(self) -> np.ndarray:
+        """The direction of travel, where the antenna moves a metre or more in four seconds."""
+        ahead, behind = (resample(self.time, self.position, self.time + step) for step in (2, -2))
+        travel = np.where(np.isnan(ahead), self.position, ahead)
+        travel -= np.where(np.isnan(behind), self.position, behind)
+        return np.where(abs(travel) >= 1, unit(travel), np.nan)
+
+
+def fixes_for(
+    table: np.ndarray,
+    log: Navigation | None = None,
+    *,
+    crs: str | None = None,
+    nav_offset: float = 0.0,
+    mounting: Mounting | None = None,
+) -> Fixes | None:
+    """Navigation for each frame, from `log` or else from the frames' own headers; or None.
+
+    `table` has a row for each frame, with the fields number, recording, time, latitude,
+    longitude, heading and pan. `nav_offset` is added to the log's times, in seconds.
+    """
+    mounting, nothing = mounting or Mounting(), np.full(len(table), np.nan)
+    clocked = np.isfinite(table["time"]).all() and np.ptp(table["time"]) > 0
+    pan = np.nan_to_num(table["pan"].astype(float))
+    blank = Fixes(
+        time=table["time"] if clocked else np.arange(len(table), dtype=float),
+        position=nothing + 0j,
+        bow=nothing + 0j,
+        swing=np.exp(-1j * np.radians(mounting.yaw + pan)),
+        altitude=nothing,
+        lever=mounting.forward - 1j * mounting.starboard,
+    )
+    fixes = (
+        _from_log(blank, table, log, crs, nav_offset) if log else _from_headers(blank, table, crs)
+    )
+    if np.isfinite(fixes.position).any():
+        return replace(fixes, bow=fixes.bow * np.exp(-1j * np.radians(mounting.declination)))
+    if crs is not None:
+        raise InputError(
+            f"--crs {checked_crs(crs)} needs positions, and "
+            f"{log.name if log else 'the input'} holds none for these frames. "
+            "Give a log of positions with --nav, or leave out --crs."
+        )
+    if np.ptp(pan) > SCAN and np.ptp(table["recording"]) == 0:
+        ahead = np.full(len(table), 1j / fixes.swing[0])
+        return replace(fixes, position=np.zeros_like(ahead), bow=ahead, tripod=True)
+    return fixes if log else None
+
+
+def _from_log(
+    blank: Fixes, table: np.ndarray, log: Navigation, crs: str | None, offset: float
+) -> Fixes:
+    if log.time is not None:
+        keys, wanted, gap = log.time + offset, table["time"], LONGEST_GAP
+        _check_spans(log.name, keys, wanted, offset)
+    else:
+        keys, wanted, gap = np.asarray(log.frame, float), table["number"].astype(float), 0.0
+    # Where a log has a row for each frame, the frames may be stills in no order at all.
+    exact = log.time is None and _typical_step(keys) <= 1
+    position, north, crs = _projected(log.position, log.geographic, crs, log.name)
+    position, notes = _without_wild(keys, position, log.name)
+    position, bow, altitude = (
+        resample(keys, values, wanted, gap=gap, exact=exact)
+        for values in (position, _direction(log.heading + north), log.altitude)
+    )
+    if missed := int(np.isnan(position).sum()):
+        notes += (f"{log.name} has no position for {missed} of the {len(table)} frames.",)
+    return replace(blank, position=position, bow=unit(bow), altitude=altitude, crs=crs, notes=notes)
+
+
+def _from_headers(blank: Fixes, table: np.ndarray, crs: str | None) -> Fixes:
+    degrees = np.column_stack([table["longitude"], table["latitude"]])
+    position, north, crs = _projected(degrees, True, crs, "the frames' headers")
+    notes: tuple[str, ...] = ()
+    for rows in np.split(np.arange(len(table)), np.flatnonzero(np.diff(table["recording"])) + 1):
+        time, own = blank.time[rows], position[rows]
+        if not (np.diff(time) > 0).all():
+            continue  # stills in no order: each has only its own fix
+        # A receiver is slower than a sonar, so headers repeat the last fix until the next comes.
+        fresh = np.append(True, own[1:] != own[:-1])
+        age = time - np.maximum.accumulate(np.where(fresh, time, -np.inf))
+        own = np.where(fresh | (age > STALE), own, np.nan)
+        own, wild = _without_wild(time, own, "the frames' headers")
+        position[rows], notes = resample(time, own, time, reach=STALE), notes + wild
+    bow = _direction(table["heading"] + north)
+    return replace(blank, position=position, bow=bow, crs=crs, notes=notes)
+
+
+def _projected(
+    coordinates: np.ndarray, geographic: bool, crs: str | None, name: str
+) -> tuple[np.ndarray, np.ndarray, str | None]:
+    """`on_map` for rows of which some have no position."""
+    known = np.isfinite(coordinates).all(axis=1)
+    if geographic:
+        known &= coordinates.any(axis=1)  # a receiver without a fix writes zeros
+    position = np.full(len(known), np.nan, complex)
+    if not known.any():
+        return position, np.zeros(len(known)), None
+    metres, north, crs = on_map(coordinates[known], geographic=geographic, crs=crs, name=name)
+    position[known] = as_complex(metres)
+    return position, np.full(len(known), np.nanmedian(north)), crs
+
+
+def _without_wild(
+    keys: np.ndarray, position: np.ndarray, name: str
+) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Blank the fixes that stray from a running median, before interpolation can spread them."""
+    rows = np.flatnonzero(np.isfinite(position))
+    if len(rows) < 7:
+        return position, ()
+    track, steps = position[rows], np.diff(keys[rows])
+    windows = sliding_window_view(np.pad(track, 3, "reflect"), 7)
+    middle = np.median(windows.real, axis=1) + 1j * np.median(windows.imag, axis=1)
+    span = sliding_window_view(np.pad(steps, 3, "edge"), 6).max(axis=1)
+    speed = np.percentile(abs(np.diff(track)) / steps, 60)
+    wild = rows[abs(track - middle) > WILD * (speed * span + 1)]
+    position = position.copy()
+    position[wild] = np.nan
+    return position, (f"Ignored wild positions in {name}: {len(wild)}.",) if len(wild) else ()
+
+
+def resample(
+    keys: np.ndarray,
+    values: np.ndarray,
+    wanted: np.ndarray,
+    *,
+    gap: float = LONGEST_GAP,
+    reach: float = 0.0,
+    exact: bool = False,
+) -> np.ndarray:
+    """Interpolate the finite values, but not across long gaps or beyond a step past the ends."""
+    rows = np.flatnonzero(np.isfinite(values))
+    if not len(rows):
+        return np.full(len(wanted), np.nan, values.dtype)
+    rows = rows[np.argsort(keys[rows], kind="stable")]
+    keys, step = keys[rows], _typical_step(keys[rows])
+    gap, reach = (0, 0) if exact else (max(gap, 3 * step), max(reach, min(step, STALE)))
+    fences = np.concatenate([[-np.inf], keys, [np.inf]])
+    after = np.searchsorted(keys, wanted) + 1
+    low, high = fences[after - 1], fences[after]
+    near = np.minimum(wanted - low, high - wanted) <= reach
+    return np.where(near | (high - low <= gap), np.interp(wanted, keys, values[rows]), np.nan)
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    """Complex numbers at length 1."""
+    return np.exp(1j * np.angle(vectors))
+
+
+def _direction(bearing: np.ndarray) -> np.ndarray:
+    """Unit vectors for degrees clockwise from north; they interpolate across 359 and 0."""
+    return 1j * np.exp(-1j * np.radians(bearing))
+
+
+def _typical_step(keys: np.ndarray) -> float:
+    return float(np.median(np.diff(keys))) if len(keys) > 1 else 0.0
+
+
+def _check_spans(name: str, logged: np.ndarray, recorded: np.ndarray, offset: float) -> None:
+    recorded = recorded[np.isfinite(recorded)]
+    if not len(recorded):
+        raise InputError(
+            f"{name} is keyed by time, but the frames carry no times. "
+            "Give the log a frame or file column."
+        )
+    if ((recorded >= logged[0] - STALE) & (recorded <= logged[-1] + STALE)).any():
+        return
+    shift = recorded.min() - logged[0] + offset
+    hours = round(shift / 3600)
+    zone = hours and abs(hours) <= 14 and logged[-1] + hours * 3600 - offset >= recorded.min()
+    hint = f"{hours * 3600} for a time zone" if zone else f"{shift:.0f} if both began together"
+    raise InputError(
+        f"{name} runs {_span(logged)}{' with the offset' if offset else ''}, but the frames run "
+        f"{_span(recorded)}. Check that it is the right log, or give --nav-offset, the seconds to "
+        f"add to its times: {hint}."
+    )
+
+
+def _span(times: np.ndarray) -> str:
+    ends = np.clip([times.min(), times.max()], -6e10, 2.5e11)  # the years that can be printed
+    first, last = (datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=end) for end in ends)
+    return f"from {first:%Y-%m-%d %H:%M:%S} to {last:%Y-%m-%d %H:%M:%S}"

@@ -1,0 +1,210 @@
+"""Putting linked pieces, and frames that have no links, where navigation says they are."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from tilemosaic.geometry.matrices import similarity
+from tilemosaic.registration.graph.calibration import (
+    HEADING_ERROR,
+    POSITION_ERROR,
+    WELL_TURNED,
+    TrackFit,
+    fit_track,
+    with_clock_offset,
+    with_compass_offset,
+)
+from tilemosaic.registration.graph.fits import as_complex
+from tilemosaic.registration.graph.fixes import Fixes, unit
+from tilemosaic.registration.graph.least_squares import Layout, Term
+from tilemosaic.registration.graph.sightings import WANDER, Sightings, Stances
+from tilemosaic.registration.graph.solve import cauchy, relax
+from tilemosaic.registration.links import Links
+
+BARELY_TURNED = 0.25  # radians: with no heading, a piece must be turned at least this well
+ZOOM_ERROR = {True: 0.02, False: 0.3}  # of a piece's first scale, by whether the sensor gave it
+TRIPOD_PLAY = 0.1  # how far a sensor may stray and still be on a tripod, in radii of a node
+MIRROR = np.diag([1.0, -1.0, 1.0])
+
+
+@dataclass(frozen=True, eq=False)
+class Georeference:
+    """What navigation made of the nodes."""
+
+    matrices: np.ndarray  # (nodes, 3, 3); unchanged for those it could not place
+    located: np.ndarray  # (nodes,)
+    alone: np.ndarray  # (frames, 3, 3) the pose of every frame by navigation; NaN where none
+    notes: tuple[str, ...]
+
+
+def georeference(
+    layout: Layout,
+    links: Links,
+    component: np.ndarray,
+    held: np.ndarray,
+    *,
+    sightings: Sightings,
+    stances: Stances,
+    fixes: Fixes,
+    mirror: bool,
+) -> Georeference:
+    """Move each component that has no `held` node on to its fixes, then let all of them settle.
+
+    The layout has y up already; `mirror` says that the frames' planes have it down.
+    """
+    located, matrices = np.zeros(len(component), bool), layout.matrices
+    if len(sightings):
+        pieces = _groups(component[sightings.node])
+        if fixes.tripod and not _stands_still(layout, sightings, fixes, pieces):
+            return Georeference(matrices, located, np.full((len(fixes.time), 3, 3), np.nan), ())
+        moves, fixes = _moves(matrices, sightings, fixes, pieces, stances.sonar)
+        anchored = np.isin(component, component[held])
+        for rows, move in zip(pieces, moves, strict=True):
+            if move is not None:
+                members = component == component[sightings.node[rows[0]]]
+                located |= members
+                matrices = np.where((members & ~anchored)[:, None, None], move @ matrices, matrices)
+        sizes = abs(sightings.seen(matrices, fixes)[1])
+        prior = partial(_prior, sightings, fixes, located[sightings.node], sizes)
+        layout = replace(layout, matrices=matrices)
+        if located.any():
+            matrices = relax(
+                layout, links, layout.freedom(located & ~held), priors=[prior]
+            ).matrices
+    elif np.isnan(fixes.bow).all():
+        fixes = replace(fixes, bow=np.where(stances.sonar, fixes.course, np.nan))
+    alone = _by_navigation(matrices, located, sightings, stances, fixes, mirror)
+    return Georeference(matrices, located, alone, fixes.notes)
+
+
+def _groups(labels: np.ndarray) -> list[np.ndarray]:
+    """The rows that have each label, the commonest first."""
+    order = np.argsort(labels, kind="stable")
+    return sorted(
+        np.split(order, np.flatnonzero(np.diff(labels[order])) + 1), key=len, reverse=True
+    )
+
+
+def _stands_still(
+    layout: Layout, sightings: Sightings, fixes: Fixes, pieces: list[np.ndarray]
+) -> bool:
+    """Whether the pictures show a sensor that stays in one place and turns as its rotator says."""
+    antenna, bow = sightings.seen(layout.matrices, fixes)
+    play = TRIPOD_PLAY * np.median(layout.radii)
+    return all(np.std(antenna[rows]) < play and np.std(unit(bow[rows])) < 0.2 for rows in pieces)
+
+
+def _moves(
+    matrices: np.ndarray,
+    sightings: Sightings,
+    fixes: Fixes,
+    pieces: list[np.ndarray],
+    sonar: np.ndarray,
+) -> tuple[list[np.ndarray | None], Fixes]:
+    """The similarity that lays each piece on the map, if any does; and the calibrated fixes."""
+    zoom = bool(np.isnan(sightings.stances.size).any())
+    # A lever arm means nothing until the scale is known; the solve that follows takes it in.
+    track, bow = sightings.seen(matrices, replace(fixes, lever=0j) if zoom else fixes)
+    timed = with_clock_offset(fixes, sightings.frame[pieces[0]], track[pieces[0]], zoom=zoom)
+    position = timed.position[sightings.frame]
+    position = np.where(np.isnan(position), fixes.position[sightings.frame], position)
+    fits = [fit_track(track[rows], position[rows], zoom=zoom) for rows in pieces]
+    error = max(fits[0].scatter, POSITION_ERROR)
+    factor, doubt = np.empty_like(track), np.empty(len(track))
+    for rows, fit in zip(pieces, fits, strict=True):
+        lever = fit.radius * np.sqrt(max(sightings.share[rows].sum(), 1))
+        factor[rows], doubt[rows] = fit.factor, max(error, fit.scatter) / (lever + 1e-9)
+    if fixes.tripod:
+        doubt[:] = np.inf
+    fixes = with_compass_offset(timed, sightings, bow * factor, doubt, sonar)
+    sizes = _sizes(
+        sightings.stances, fixes.altitude[sightings.frame], abs(bow * factor)[doubt < WELL_TURNED]
+    )
+    turns, zooms = fixes.bow[sightings.frame] * bow.conj(), sizes / abs(bow)
+    return [
+        _move(fit, doubt[rows[0]], turns[rows], zooms[rows] if zoom else np.ones(1))
+        for rows, fit in zip(pieces, fits, strict=True)
+    ], fixes
+
+
+def _move(fit: TrackFit, doubt: float, turns: np.ndarray, zooms: np.ndarray) -> np.ndarray | None:
+    """Turn and zoom a piece by its positions if they suffice, and else by what its frames say."""
+    factor = fit.factor
+    if doubt > WELL_TURNED:
+        turns, zooms = turns[np.isfinite(turns)], zooms[np.isfinite(zooms)]
+        if doubt > BARELY_TURNED and not (len(turns) and len(zooms)):
+            return None
+        turn = unit(turns).sum() if len(turns) else factor
+        factor = unit(turn) * (np.median(zooms) if len(zooms) else abs(factor))
+    shift = fit.end - factor * fit.start
+    return similarity(shift.real, shift.imag, np.angle(factor), abs(factor))
+
+
+def _sizes(stances: Stances, altitude: np.ndarray, measured: np.ndarray) -> np.ndarray:
+    """Metres in a unit of each frame's plane: as given, by altitude, or as in other frames."""
+    by_altitude = altitude / np.where(stances.focal_length > 0, stances.focal_length, np.nan)
+    sizes = np.where(by_altitude > 0, by_altitude, np.median(measured) if len(measured) else np.nan)
+    return np.where(np.isnan(stances.size), sizes, stances.size)
+
+
+def _prior(
+    sightings: Sightings, fixes: Fixes, used: np.ndarray, sizes: np.ndarray, layout: Layout
+) -> Term:
+    """Each sighting's miss east and north, in heading and in scale, with errors as they appear."""
+    antenna, bow = sightings.seen(layout.matrices, fixes)
+    miss = antenna - fixes.position[sightings.frame]
+    turn = np.angle(bow * fixes.bow[sightings.frame].conj())
+    place_weight = _weights(np.where(used, abs(miss), np.nan), POSITION_ERROR)
+    turn_weight = _weights(np.where(used, 1.5 * abs(turn), np.nan), HEADING_ERROR)
+    zoom_weight = used / ZOOM_ERROR[bool(np.isfinite(sightings.stances.size).all())]
+    weights = np.column_stack([place_weight, place_weight, turn_weight, zoom_weight])
+    residuals = np.column_stack([miss.real, miss.imag, turn, np.log(abs(bow) / sizes)])
+    points = np.column_stack([antenna.real, antenna.imag])
+    moves = layout.motions(sightings.node, points[:, None])[:, 0]
+    turn_and_zoom = np.broadcast_to(np.eye(4, moves.shape[2])[2:], moves.shape)
+    slopes = np.concatenate([moves, turn_and_zoom], axis=1) * weights[..., None]
+    term = Term(sightings.node[:, None], np.nan_to_num(residuals) * weights, slopes)
+    return term.weighted(np.ones(len(used)) if fixes.tripod else sightings.share)
+
+
+def _weights(miss: np.ndarray, least_error: float) -> np.ndarray:
+    """One over the error of each measurement: small for a wild one, and 0 where `miss` is NaN."""
+    known = np.isfinite(miss)
+    error = max(np.median(miss[known]), least_error) if known.any() else least_error
+    return np.nan_to_num(np.sqrt(cauchy(miss / (3 * error))) / error)
+
+
+def _by_navigation(
+    matrices: np.ndarray,
+    located: np.ndarray,
+    sightings: Sightings,
+    stances: Stances,
+    fixes: Fixes,
+    mirror: bool,
+) -> np.ndarray:
+    """A pose for every frame from its fix, corrected by the linked frames around it in time."""
+    antenna, bow = (part[located[sightings.node]] for part in sightings.seen(matrices, fixes))
+    frames = sightings.frame[located[sightings.node]]
+    shift = _carried(fixes.time, frames, antenna - fixes.position[frames], POSITION_ERROR)
+    turn = _carried(fixes.time, frames, np.angle(bow * fixes.bow[frames].conj()), HEADING_ERROR)
+    heading = fixes.bow * np.exp(1j * turn)
+    foot, ahead = (as_complex(part) for part in (stances.foot, stances.ahead))
+    if mirror:
+        foot, ahead = foot.conj(), ahead.conj()
+    factor = heading * fixes.swing * ahead.conj() * _sizes(stances, fixes.altitude, abs(bow))
+    origin = fixes.position + shift + fixes.lever * heading - factor * foot
+    poses = similarity(origin.real, origin.imag, np.angle(factor), abs(factor))
+    poses[np.isnan(origin)] = np.nan
+    return poses @ MIRROR if mirror else poses
+
+
+def _carried(time: np.ndarray, frames: np.ndarray, miss: np.ndarray, error: float) -> np.ndarray:
+    """The misses of some frames, carried to all the frames and fading with the time between."""
+    sound = _weights(abs(miss), error) > 0.4 * _weights(abs(miss), error).max(initial=0)
+    if not sound.any():
+        return np.zeros(len(time))
+    known, first = np.unique(time[frames[sound]], return_index=True)
+    after = np.searchsorted(known, time).clip(max=len(known) - 1)
+    wait = np.minimum(abs(known[after] - time), abs(known[(after - 1).clip(0)] - time))
+    return np.interp(time, known, miss[sound][first]) * np.exp(-wait / WANDER)
