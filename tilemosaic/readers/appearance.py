@@ -6,8 +6,9 @@ import cv2
 import numpy as np
 
 from tilemosaic.geometry.sensor import Fan, Raster
-from tilemosaic.readers.fans import erode, find_fan
+from tilemosaic.readers.fans import find_fan
 from tilemosaic.readers.frames import Frames
+from tilemosaic.readers.masks import erode
 from tilemosaic.readers.overlays import inside_bars, without_overlays
 from tilemosaic.readers.reader import spread
 from tilemosaic.readers.treatment import grey
@@ -23,30 +24,42 @@ class Look:
     stack: np.ndarray  # 8-bit grey (frame, y, x), of every `stride`-th pixel
     stride: int
     seen: np.ndarray  # (y, x) like the stack: where some frame has data
-    colours: np.ndarray  # (pixels, bands): some of their 8-bit values
+    colours: np.ndarray  # 8-bit (frame, y, x, band), of every `sparse`-th pixel
+    sparse: int
     dtype: np.dtype
 
-    @property
-    def is_grey(self) -> bool:
-        """Whether the bands are equal, but for the rounding of a codec."""
-        tint = np.ptp(self.colours, axis=1)
-        return bool(tint.mean() <= 0.5 and np.quantile(tint, 0.999) <= 4)
+    def has_one_band(self, sensor: Raster) -> bool:
+        """Whether the frames are grey, or a sonar's levels in false colour."""
+        return self.is_grey(sensor.valid) or (sensor.acoustic and self._is_ramp(sensor.valid))
 
-    @property
-    def is_one_ramp(self) -> bool:
+    def is_grey(self, valid: np.ndarray) -> bool:
+        """Whether the bands are equal, but for the rounding of a codec."""
+        tint = np.ptp(self._colours(valid), axis=1)
+        return bool(len(tint) and tint.mean() <= 1 and np.quantile(tint, 0.9995) <= 6)
+
+    def _colours(self, valid: np.ndarray) -> np.ndarray:
+        return np.concatenate(self.colours[:, valid[:: self.sparse, :: self.sparse]])
+
+    def _is_ramp(self, valid: np.ndarray) -> bool:
         """Whether the colours are a palette in which no band falls as the level rises."""
-        colours = self.colours.astype(float)
+        colours = self._colours(valid).astype(float)
         level = (colours.mean(axis=1) // 16).astype(int)
         counts = np.bincount(level)
         usual = [np.median(colours[level == at], axis=0) for at in np.flatnonzero(counts > 20)]
         ramp = np.reshape(usual, (-1, colours.shape[1]))
-        return bool((np.maximum.accumulate(ramp) - ramp <= 40).all())
+        if not len(ramp):
+            return False
+        # In a rainbow, unlike colours share a level, and the mean of the bands would mix them.
+        place = np.searchsorted(np.flatnonzero(counts > 20), level).clip(max=len(ramp) - 1)
+        scatter = np.quantile(abs(colours - ramp[place]).max(axis=1), 0.95)
+        return bool(scatter <= 40 and (np.maximum.accumulate(ramp) - ramp <= 60).all())
 
 
 def look_at(frames: Frames) -> Look | None:
     """Frames of one picture sensor; None if those tried are all damaged."""
     sensor = frames.sensors[0]
     stride = int(np.ceil(np.sqrt(sensor.shape[0] * sensor.shape[1] / MAX_PIXELS)))
+    sparse = int(np.ceil(np.sqrt(sensor.shape[0] * sensor.shape[1] / 4000)))
     count = PHOTOGRAPHS if getattr(sensor, "focal_length", None) else FRAMES
     stack, colours, seen, dtype = [], [], np.False_, None
     for position in _positions(frames, count):
@@ -55,24 +68,21 @@ def look_at(frames: Frames) -> Look | None:
             samples, dtype = frame.samples[::stride, ::stride], frame.samples.dtype
             stack.append(grey(np.ascontiguousarray(samples)))
             seen = seen | np.isfinite(stack[-1])
-            sparse = max(int(np.sqrt(stack[-1].size / 4000)), 1)
-            colours.append(samples[::sparse, ::sparse].reshape(-1, sensor.bands).copy())
+            colours.append(np.atleast_3d(frame.samples[::sparse, ::sparse]).copy())
     if dtype is None:
         return None
-    *levels, palette = _eight_bits([*stack, np.concatenate(colours)])
-    return Look(np.stack(levels), stride, np.asarray(seen), palette, dtype)
+    *levels, palette = _eight_bits([*stack, np.stack(colours)])
+    return Look(np.stack(levels), stride, np.asarray(seen), palette, sparse, dtype)
 
 
-def recognise(sensor: Raster, look: Look, valid: np.ndarray, *, find_fans: bool) -> Raster:
-    """The sensor with its fan, if it has one, and masked to what shows the scene within `valid`."""
-    stack, stride = look.stack, look.stride
+def recognise(sensor: Raster, look: Look, *, find_fans: bool) -> Raster:
+    """The sensor with its fan, if it has one, and masked to what shows the scene."""
+    stack, stride, valid = look.stack, look.stride, sensor.valid
     scene = valid[::stride, ::stride] & look.seen
-    if find_fans and scene.any():
-        low, high = (np.where(scene, level, np.uint8(0)) for level in (stack.min(0), stack.max(0)))
-        if found := find_fan(low, high):
-            (x, y), direction = found[0].apex, found[0].direction
-            fan = Fan(apex=(x * stride, y * stride), direction=direction)
-            sensor, scene = replace(sensor, acoustic=True, fan=fan), scene & found[1]
+    if find_fans and (found := find_fan(stack * scene)):
+        (x, y), direction = found[0].apex, found[0].direction
+        fan = Fan(apex=(x * stride, y * stride), direction=direction)
+        sensor, scene = replace(sensor, acoustic=True, fan=fan), scene & found[1]
     if sensor.fan is None:
         scene &= inside_bars(stack)
     if scene.any():

@@ -1,6 +1,7 @@
-"""Stacks of frames that the caller holds: NumPy, Dask and xarray arrays."""
+"""Stacks of frames as arrays: NumPy, Dask and xarray arrays."""
 
 import hashlib
+import math
 import uuid
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -11,6 +12,7 @@ import numpy as np
 from tilemosaic.errors import InputError
 from tilemosaic.geometry.sensor import Raster
 from tilemosaic.readers.cache import DECODED
+from tilemosaic.readers.files import File
 from tilemosaic.readers.frames import DamagedFrameError, Frames
 from tilemosaic.readers.reader import check_size, spread
 from tilemosaic.readers.treatment import as_samples, without_alpha
@@ -55,6 +57,31 @@ class LazyStack:
         return read_through_cache(self.key, self.array, index)
 
 
+@dataclass(frozen=True)
+class RawStack:
+    """Frames back to back in a file."""
+
+    file: File
+    first: int  # bytes before the first frame
+    shape: tuple[int, ...]  # of one frame
+    dtype: np.dtype
+    fingerprint: str = ""
+
+    @property
+    def name(self) -> str:
+        return self.file.name
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    def read(self, index: int) -> np.ndarray:
+        data = self.file.read(self.first + index * self.size, self.size)
+        if len(data) < self.size:
+            raise DamagedFrameError
+        return as_frame(np.ndarray(self.shape, self.dtype, data))
+
+
 def from_array(array: Any) -> Frames:
     """A stack of (frame, y, x) or (frame, y, x, band)."""
     array, columns = unlabelled(array)
@@ -70,7 +97,7 @@ def from_array(array: Any) -> Frames:
     return Frames.of([source], [sensor], count, format="array", **columns)
 
 
-def unlabelled(array: Any) -> tuple[Any, dict[str, np.ndarray]]:
+def unlabelled(array: Any) -> tuple[Any, dict[str, Any]]:
     """An xarray stack in our order of axes, and what its coordinates say of each frame."""
     if not hasattr(array, "dims") or array.ndim not in (3, 4):
         return array, {}

@@ -32,6 +32,11 @@ class Cache:
             while self._size > self.capacity and self._entries:
                 self._size -= self._entries.popitem(last=False)[1][1]
 
+    def clear(self) -> None:
+        with self._lock:
+            self._entries.clear()
+            self._size = 0
+
 
 DECODED = Cache(128 << 20)  # one for the process, for formats whose frames cannot be had singly
 

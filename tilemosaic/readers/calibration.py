@@ -11,10 +11,12 @@ from tilemosaic.errors import InputError
 from tilemosaic.geometry.sensor import Fan, Polar, Raster, Sensor
 from tilemosaic.readers import stills
 from tilemosaic.readers.appearance import Look, look_at, recognise
-from tilemosaic.readers.fans import EDGE, Sector, erode, polar_coordinates
+from tilemosaic.readers.fans import EDGE
 from tilemosaic.readers.files import find
 from tilemosaic.readers.frames import DamagedFrameError, Frames
+from tilemosaic.readers.masks import erode
 from tilemosaic.readers.options import ReadOptions
+from tilemosaic.readers.sectors import Sector
 from tilemosaic.readers.sensor_file import SensorFile
 from tilemosaic.readers.treatment import Lens, Treatment, grey
 
@@ -25,13 +27,15 @@ def calibrate(
     frames: Frames, file: SensorFile, options: ReadOptions
 ) -> tuple[Frames, set[np.dtype]]:
     """One recording, ready to be fused; and the types of its pictures' samples."""
-    name, pairs, dtypes = frames.sources[0].name, [], set()
-    is_grey = False
+    pairs: list[Calibrated] = []
+    dtypes: set[np.dtype] = set()
     for index, sensor in enumerate(frames.sensors):
+        name = frames.source_of(index)
+        if options.crop and (file.polar or isinstance(sensor, Polar)):
+            raise InputError(f"{name}: --crop is for pictures. For polar data, use --range.")
         if isinstance(sensor, Raster):
             look = look_at(frames.take(np.flatnonzero(frames.table["sensor"] == index)))
-            if look:
-                dtypes, is_grey = dtypes | {look.dtype}, look.is_grey
+            dtypes |= {look.dtype} if look else set()
             pair = _as_polar(sensor, file) if file.polar else _picture(sensor, look, file, options)
         elif file.fan or file.polar or file.camera or file.mask or file.metres_per_pixel:
             raise file.fault(
@@ -40,13 +44,18 @@ def calibrate(
             )
         else:
             pair = sensor, Treatment()
-        pairs.append(_narrowed(name, *(_mirrored(*pair) if file.mirrored else pair), options))
+        if not pair[0].valid.any():
+            raise InputError(
+                f"{name}: no pixel of its {sensor.shape[1]} x {sensor.shape[0]} frames is left to "
+                "use. Check that they hold data, and check --crop and --sensor."
+            )
+        pairs.append(_mirrored(*pair) if file.mirrored else pair)
     if not dtypes and isinstance(frames.sensors[0], Raster):
         raise InputError(f"{name}: its frames cannot be decoded. Copy or export it again.")
     sensors, treatments = zip(*pairs, strict=True)
     if file.decibels is not None:
         sensors = tuple(replace(sensor, decibels=file.decibels) for sensor in sensors)
-    if is_grey and hasattr(frames.sources[0], "in_grey"):
+    if hasattr(frames.sources[0], "in_grey") and look and look.is_grey(frames.sensors[0].valid):
         frames = replace(frames, sources=(frames.sources[0].in_grey(),))
     table = _with_times(frames.table, file)
     return replace(frames, sensors=sensors, treatments=treatments, table=table), dtypes
@@ -55,38 +64,39 @@ def calibrate(
 def _picture(
     sensor: Raster, look: Look | None, file: SensorFile, options: ReadOptions
 ) -> Calibrated:
-    valid = sensor.valid & _drawn_mask(sensor, file)
+    allowed = _drawn_mask(sensor, file)
     if options.box:
-        box = np.zeros_like(valid)
+        box = np.zeros(sensor.shape, bool)
         box[options.box] = True
-        valid &= box
+        allowed = allowed & box
+    sensor = _described(sensor, file).masked(allowed)
+    if look:
+        camera = file.kind == "camera" or file.camera or sensor.focal_length
+        outlined = {"apex", "opening", "far"} <= set(file.fan)
+        found = recognise(sensor, look, find_fans=not (camera or outlined))
+        sensor = replace(found, fan=sensor.fan or found.fan)
+    sensor = _within_sector(sensor.masked(allowed) if file.mask else sensor, file)
+    one_band = sensor.bands > 1 and look and look.has_one_band(sensor)
+    if one_band:
+        sensor = replace(sensor, bands=1)
+    return _undistorted(sensor, Treatment(bands=1 if one_band else None), file)
+
+
+def _described(sensor: Raster, file: SensorFile) -> Raster:
     if "apex" in file.fan:
         fan = Fan(apex=file.fan["apex"], direction=math.radians(file.fan.get("direction", 0)))
         sensor = replace(sensor, fan=fan)
-    sensor = replace(sensor, acoustic=sensor.acoustic or bool(file.fan) or file.kind == "sonar")
-    given = sensor.fan
-    camera = file.kind == "camera" or file.camera or sensor.focal_length
-    if look and not file.mask:
-        outlined = given and "opening" in file.fan and "far" in file.fan
-        sensor = recognise(sensor, look, valid, find_fans=not (camera or outlined))
-    else:
-        sensor = sensor.masked(valid)
-    sensor = replace(
+    return replace(
         sensor,
-        fan=given or sensor.fan,
+        acoustic=sensor.acoustic or bool(file.fan) or file.kind == "sonar",
         metres_per_pixel=file.metres_per_pixel or sensor.metres_per_pixel,
         focal_length=file.camera.get("focal_length", sensor.focal_length),
     )
-    sensor = _within_sector(sensor, file)
-    treatment = Treatment()
-    if sensor.bands > 1 and look and (look.is_grey or (sensor.acoustic and look.is_one_ramp)):
-        sensor, treatment = replace(sensor, bands=1), Treatment(bands=1)
-    return _undistorted(sensor, treatment, file)
 
 
 def _drawn_mask(sensor: Raster, file: SensorFile) -> np.ndarray:
     if file.mask in (None, "none"):
-        return np.True_
+        return sensor.valid
     folder = file.name.removesuffix(find(file.name).basename)
     picture = find(
         file.mask if "://" in file.mask or Path(file.mask).is_absolute() else folder + file.mask
@@ -157,45 +167,6 @@ def _mirrored(sensor: Sensor, treatment: Treatment) -> Calibrated:
         )
         sensor = replace(sensor, fan=fan).masked(sensor.valid[:, ::-1])
     return sensor, replace(treatment, mirror=True)
-
-
-def _narrowed(name: str, sensor: Sensor, treatment: Treatment, options: ReadOptions) -> Calibrated:
-    """Apply `--range`, and see that something is left."""
-    if isinstance(sensor, Polar):
-        return _rows_in_range(name, sensor, treatment, options)
-    if isinstance(sensor, Raster) and options.window:
-        if not (sensor.fan and sensor.metres_per_pixel):
-            raise InputError(
-                f"{name}: --range needs the apex and the scale of a sonar's fan. Give them in a "
-                "--sensor file, or use --crop."
-            )
-        metres = polar_coordinates(sensor.fan, sensor.shape)[0] * sensor.metres_per_pixel
-        near, far = options.window
-        sensor = sensor.masked(sensor.valid & (metres >= near) & (metres <= far))
-    if not sensor.valid.any():
-        raise InputError(
-            f"{name}: no pixel of its {sensor.shape[1]} x {sensor.shape[0]} frames is left to "
-            "use. Check that they hold data, and check --crop, --range and --sensor."
-        )
-    return sensor, treatment
-
-
-def _rows_in_range(
-    name: str, sensor: Polar, treatment: Treatment, options: ReadOptions
-) -> Calibrated:
-    if options.crop:
-        raise InputError(f"{name}: --crop is for pictures. For a sonar's own data, use --range.")
-    if not options.window:
-        return sensor, treatment
-    ranges = sensor.start + sensor.step * np.arange(sensor.shape[0])
-    first, stop = np.searchsorted(ranges, options.window).tolist()
-    if stop - first < 2:
-        raise InputError(
-            f"{name}: --range {options.range} leaves nothing of frames that reach from "
-            f"{ranges[0]:.2f} to {ranges[-1]:.2f} m. Widen it, or leave those out with --frames."
-        )
-    sensor = replace(sensor, shape=(stop - first, sensor.shape[1]), start=float(ranges[first]))
-    return sensor, replace(treatment, rows=(first, stop))
 
 
 def _with_times(table: np.ndarray, file: SensorFile) -> np.ndarray:

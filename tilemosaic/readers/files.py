@@ -117,13 +117,13 @@ def find(location: str | os.PathLike[str]) -> File:
             system, path = _file_system(name)
             system.invalidate_cache(path)
             return _remote(name.rstrip("/"), system.info(path))
-        path = Path(name).expanduser().absolute()
-        if ".." in path.parts:
-            path = path.resolve()
-        status = path.stat()
+        local = Path(name).expanduser().absolute()
+        if ".." in local.parts:
+            local = local.resolve()
+        status = local.stat()
     if not (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)):
         raise InputError(f"{name}: a pipe or device cannot be read twice. Save it to a file first.")
-    return _local(str(path), status)
+    return _local(str(local), status)
 
 
 def natural_order(file: File) -> tuple[list[Any], str]:

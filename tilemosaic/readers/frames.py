@@ -139,6 +139,10 @@ class Frames(Sequence[Frame]):
             return replace(sensor, altitude=float(row["altitude"]))
         return sensor
 
+    def source_of(self, sensor: int) -> str:
+        """The name of the first source that uses one of `sensors`, for messages."""
+        return self.sources[self.table["source"][np.argmax(self.table["sensor"] == sensor)]].name
+
     def take(self, positions: ArrayLike) -> "Frames":
         """Some of the frames, with only the sources they need: what a task is sent."""
         positions = np.asarray(positions)

@@ -55,10 +55,5 @@ def _refuse_mixtures(frames: Frames) -> None:
         kind = "a sonar's own samples" if isinstance(sensor, Polar) else "pictures"
         examples.setdefault(kind + " in decibels" * sensor.decibels, index)
     if len(examples) > 1:
-        table = frames.table
-        one, other, *_ = (
-            f"{frames.sources[table['source'][np.argmax(table['sensor'] == index)]].name} "
-            f"holds {kind}"
-            for kind, index in examples.items()
-        )
+        one, other, *_ = (f"{frames.source_of(at)} holds {kind}" for kind, at in examples.items())
         raise InputError(f"{one}, but {other}. They cannot be fused; make a mosaic of each.")

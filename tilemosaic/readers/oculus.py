@@ -49,7 +49,8 @@ def recognises(file: File) -> bool:
 
 
 def read(file: File, request: Request) -> Frames:
-    log = {OLD_LOG: OldLog, SQLITE[:4]: Database}.get(file.read(0, 4), Dump)(file)
+    kind = OldLog if file.starts_with(OLD_LOG) else Database if file.starts_with(SQLITE) else Dump
+    log = kind(file)
     entries, total, notes = _entries(log, request)
     fans: dict[tuple[float, ...], int] = {}
     listed = np.fromiter(_listed(entries, fans), LISTED)
@@ -83,9 +84,12 @@ def _entries(
 ) -> tuple[Iterable[Entry], int | None, list[str]]:
     """The entries to list; for a glance, also how many there are, and a note if that is a guess."""
     if isinstance(log, Database):
-        keys = log.keys()
+        keys, whole = log.keys()
         chosen = [keys[index] for index in request.indices(len(keys))]
-        return log.entries(chosen), len(keys) if len(chosen) < len(keys) else None, []
+        notes = (
+            [] if whole else [f"{log.file.basename}: the log is cut off after {len(keys)} rows."]
+        )
+        return log.entries(chosen), len(keys) if len(chosen) < len(keys) else None, notes
     if not request.glance:
         return log.entries(), None, []
     first = list(islice(log.entries(), 16 * GLANCE))

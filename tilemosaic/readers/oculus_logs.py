@@ -98,13 +98,19 @@ class Database:
 
     file: File
 
-    def keys(self) -> list[int]:
+    def keys(self) -> tuple[list[int], bool]:
+        """The rows that hold an Oculus's messages, and whether the table is whole."""
+        keys: list[int] = []
         with self._connection() as connection:
             rows = connection.execute(
-                "SELECT rowid FROM data WHERE dataSourceId IN (SELECT dataSourceId FROM "
-                "dataSources WHERE dataSourceType = 0) ORDER BY timestamp, rowid"
+                "SELECT rowid FROM data WHERE +dataSourceId IN (SELECT dataSourceId FROM "
+                "dataSources WHERE dataSourceType = 0) ORDER BY rowid"
             )
-            return [key for (key,) in rows]
+            try:
+                keys.extend(key for (key,) in rows)
+            except sqlite3.DatabaseError:
+                return keys, False
+        return keys, True
 
     def entries(self, keys: list[int]) -> Iterator[Entry]:
         with self._connection() as connection:
@@ -133,7 +139,9 @@ class Database:
     def _connection(self) -> Iterator[sqlite3.Connection]:
         if self.file.is_remote:
             raise InputError(f"{self.file.name}: an SQLite log must be on a disk. Copy it to one.")
-        address = f"{Path(self.file.name).as_uri()}?immutable=1"
+        # An interrupted recording leaves its last rows in a journal beside the file.
+        mode = "mode=ro" if Path(f"{self.file.name}-wal").exists() else "immutable=1"
+        address = f"{Path(self.file.name).as_uri()}?{mode}"
         try:
             with closing(sqlite3.connect(address, uri=True)) as connection:
                 # With this, a file that was cut off opens, and only its lost rows fail.

@@ -4,17 +4,15 @@ import os
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from tilemosaic.errors import InputError
 from tilemosaic.geometry.navigation import Mounting
-from tilemosaic.geometry.sensor import Polar
 from tilemosaic.readers.calibration import calibrate
 from tilemosaic.readers.formats import recordings
 from tilemosaic.readers.frames import Frames
 from tilemosaic.readers.joining import harmonised, join
 from tilemosaic.readers.options import ReadOptions
 from tilemosaic.readers.reader import Request
+from tilemosaic.readers.selection import selected
 from tilemosaic.readers.sensor_file import SensorFile, read_sensor_file
 from tilemosaic.readers.summary import Summary, summarise
 
@@ -54,9 +52,11 @@ def open_frames(
     items = list(inputs) if isinstance(inputs, list | tuple) else [inputs]
     if len(items) == 1 and isinstance(items[0], Frames):
         if sensor or range or crop:
-            raise InputError("These frames are already open. Give sensor, range and crop then.")
-        return _selected(items[0], options)
-    return _selected(_read(items, options), options)
+            raise InputError(
+                "sensor, range and crop apply to files and arrays. Give them to open_frames."
+            )
+        return selected(items[0], options)
+    return selected(_read(items, options), options)
 
 
 def describe(path: str | os.PathLike[str], *, sensor: str | None = None) -> Summary:
@@ -73,26 +73,3 @@ def _read(inputs: list[Any], options: ReadOptions, *, glance: bool = False) -> F
     dtypes = {dtype for _, found in parts for dtype in found}
     frames = harmonised(join([part for part, _ in parts]), dtypes)
     return replace(frames, mounting=Mounting(**file.mounting), psf=file.psf)
-
-
-def _selected(frames: Frames, options: ReadOptions) -> Frames:
-    if options.frames is not None:
-        chosen = frames[options.selection]
-        if not chosen:
-            raise InputError(
-                f"--frames {options.frames} selects nothing: the inputs hold frames 0 to "
-                f"{len(frames) - 1}. Choose among those."
-            )
-        frames = chosen
-    if options.altitude is None:
-        return frames
-    reach = max(
-        sensor.start + sensor.step * (sensor.shape[0] - 1) if isinstance(sensor, Polar) else np.inf
-        for sensor in frames.sensors
-    )
-    if options.altitude >= reach:
-        raise InputError(
-            f"{frames.sources[0].name}: at --altitude {options.altitude:g} the surface lies "
-            f"beyond the sonar's reach of {reach:.2f} m. Give the distance from it in metres."
-        )
-    return frames.at_altitude(options.altitude)

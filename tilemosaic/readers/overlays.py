@@ -7,7 +7,7 @@ masked only on evidence that it is fixed to the picture while the scene is not.
 import cv2
 import numpy as np
 
-from tilemosaic.readers.fans import convex_hull, dilate, erode, largest_patch
+from tilemosaic.readers.masks import convex_hull, dilate, erode, largest_part, parts, solid
 
 MIN_FRAMES = 6  # fewer cannot show that something stays while the scene moves
 STEP = 24  # levels between a bar or a label and what lies next to it
@@ -27,7 +27,7 @@ def without_overlays(stack: np.ndarray, valid: np.ndarray, *, acoustic: bool) ->
     if len(stack) < MIN_FRAMES:
         return valid
     usual, unrest = _level_and_unrest(stack)
-    window = valid if acoustic else _window(unrest, valid)
+    window = valid if acoustic else _window(usual, unrest, valid)
     typical = float(np.median(unrest[window]))
     if typical < 3 or not _scene_moves(stack, erode(window, 4), acoustic):
         return valid
@@ -37,14 +37,18 @@ def without_overlays(stack: np.ndarray, valid: np.ndarray, *, acoustic: bool) ->
 def _bar(lines: np.ndarray) -> int:
     """The width of the bar with which (line, frame, pixel) begins."""
     level = np.median(lines[0])
-    for width, line in enumerate(lines[: len(lines) * 2 // 5]):
-        departure = abs(line - level)
-        if np.mean(departure <= 2) < 0.98:
-            # Glare and shadow fade into the scene; a bar ends all along one line.
-            beyond = abs(lines[width : width + 3] - level).mean(axis=1).max(axis=0)
-            ends = np.mean(beyond > 4) > 0.6 and np.median(beyond) > STEP
-            return width if ends else 0
-    return 0
+    shares: list[float] = []  # of each line that holds that level; writing may take up the rest
+    for line in lines[: len(lines) * 2 // 5]:
+        share = float(np.mean(abs(line - level) <= 2))
+        if share < 0.5:
+            break
+        shares.append(share)
+    # Glare and shadow fade into the scene; a bar ends all along one line, but for a codec's ripple.
+    width = len(shares)
+    if not width or min(shares[max(width - 4, 0)], shares[0]) < 0.95 * shares[0]:
+        return 0
+    beyond = abs(lines[width : width + 3] - level).mean(axis=1).max(axis=0)
+    return width if np.mean(beyond > 4) > 0.9 and np.median(beyond) > STEP else 0
 
 
 def _level_and_unrest(stack: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -58,9 +62,9 @@ def _level_and_unrest(stack: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return ranked[len(ranked) // 2], ranked[-1 - tail] - ranked[tail]
 
 
-def _window(unrest: np.ndarray, valid: np.ndarray) -> np.ndarray:
+def _window(usual: np.ndarray, unrest: np.ndarray, valid: np.ndarray) -> np.ndarray:
     """The convex opening, such as a porthole or a panel, outside which nothing changes."""
-    patch = largest_patch((unrest > 2) & valid)
+    patch = largest_part(solid((unrest > 2) & valid))
     if patch.mean() < 0.15:
         return valid
     hull = convex_hull(patch)[1]
@@ -68,7 +72,9 @@ def _window(unrest: np.ndarray, valid: np.ndarray) -> np.ndarray:
     if outside.mean() < 0.02 or patch[hull].mean() < 0.9 or not rim.any():
         return valid
     sharp = np.median(unrest[rim]) > max(0.5 * np.median(unrest[patch]), 8)
-    return valid & erode(hull, 2) if sharp else valid
+    # The track of something that crosses a plain background is mostly that background.
+    filled = np.median(abs(usual[patch] - np.median(usual[outside]))) > 2
+    return valid & erode(hull, 2) if sharp and filled else valid
 
 
 def _scene_moves(stack: np.ndarray, where: np.ndarray, acoustic: bool) -> bool:
@@ -101,12 +107,10 @@ def _labels(usual: np.ndarray, unrest: np.ndarray, typical: float, valid: np.nda
     edges = (contrast > max(2 * STEP, 1.5 * typical)) & erode(valid, 1)
     around = cv2.medianBlur(unrest, 31)
     marks = edges & (unrest < 0.4 * np.maximum(around, typical / 2))
-    count, parts, sizes, _ = cv2.connectedComponentsWithStats(dilate(marks, 1).view(np.uint8))
-    marks &= (sizes[:, cv2.CC_STAT_AREA] > 20)[parts]  # not the chance agreement of a few pixels
-    count, parts = cv2.connectedComponents(((unrest <= 2) & valid).view(np.uint8))
-    boxes = np.bincount(parts[marks], minlength=count) > 0
-    boxes[0] = False
-    words = cv2.morphologyEx(
-        (marks | boxes[parts]).view(np.uint8), cv2.MORPH_CLOSE, np.ones((3, 15), np.uint8)
-    )
+    numbers, areas = parts(dilate(marks, 1))
+    marks &= (areas > 20)[numbers]  # not the chance agreement of a few pixels
+    numbers, areas = parts((unrest <= 2) & valid)
+    boxes = (np.bincount(numbers[marks], minlength=len(areas)) > 0) & (areas > 0)
+    along_a_line = np.ones((3, 15), np.uint8)
+    words = cv2.morphologyEx((marks | boxes[numbers]).view(np.uint8), cv2.MORPH_CLOSE, along_a_line)
     return dilate(words > 0, 2)

@@ -87,7 +87,7 @@ class Cursor:
     """An open decoder, and how far it has come."""
 
     def __init__(self, file: File, index: bytes) -> None:
-        self.file = file
+        self.file, self.next = file, 0  # the frame that is due
         self.marks, self.stamps, key, self.shown = unpack(index)
         # Each start is a packet, and the first frame that is sound when decoding begins there.
         self.starts = np.union1d(0, np.flatnonzero((key > 0) & (self.shown >= 0)))
@@ -144,7 +144,7 @@ class Cursor:
             self.container.seek(int(self.stamps[packet]), stream=self.stream)
             packets = _demux(self.container, self.stream)
             for found in packets:
-                if found.pos == mark:
+                if found.pos == mark and found.is_keyframe:
                     return enumerate(chain([found], packets), target)
                 if (found.pos or 0) > mark:
                     break

@@ -129,9 +129,9 @@ def read_sensor_file(path: str) -> SensorFile:
     contents = _checked(file.name, "", document)
     if not any(value != {} for value in contents.values()):
         raise InputError(f"{file.name}: it sets nothing. Describe the sensor, or omit --sensor.")
-    if scale := contents.get("fan", {}).get("metres_per_pixel"):
-        if contents.setdefault("metres_per_pixel", scale) != scale:
-            raise InputError(f"{file.name}: metres_per_pixel is given twice. Keep one.")
+    scale = contents.get("fan", {}).get("metres_per_pixel")
+    if scale and contents.setdefault("metres_per_pixel", scale) != scale:
+        raise InputError(f"{file.name}: metres_per_pixel is given twice. Keep one.")
     described = SensorFile(name=file.name, **contents)
     _check_together(described)
     return described

@@ -1,6 +1,6 @@
 """Stacks of frames in files: NumPy `.npy`, Zarr and NetCDF."""
 
-import math
+import atexit
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +12,7 @@ import numpy as np
 
 from tilemosaic.errors import InputError
 from tilemosaic.readers.arrays import (
-    as_frame,
+    RawStack,
     read_through_cache,
     sampled_fingerprint,
     stack_sensor,
@@ -24,29 +24,6 @@ from tilemosaic.readers.reader import Request, counted, spread
 
 NPY, CLASSIC_NETCDF, HDF5 = b"\x93NUMPY", (b"CDF\x01", b"CDF\x02"), b"\x89HDF"
 ZARR_METADATA = "zarr.json", ".zarray", ".zgroup"
-
-
-@dataclass(frozen=True)
-class Npy:
-    file: File
-    first: int  # bytes before the first frame
-    shape: tuple[int, ...]  # of one frame
-    dtype: np.dtype
-    fingerprint: str = ""
-
-    @property
-    def name(self) -> str:
-        return self.file.name
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape) * self.dtype.itemsize
-
-    def read(self, index: int) -> np.ndarray:
-        data = self.file.read(self.first + index * self.size, self.size)
-        if len(data) < self.size:
-            raise DamagedFrameError
-        return as_frame(np.ndarray(self.shape, self.dtype, data))
 
 
 @dataclass(frozen=True)
@@ -100,7 +77,7 @@ def _read_npy(file: File, request: Request) -> Frames:
         header = npy.read_array_header_1_0 if first else npy.read_array_header_2_0
         shape, by_column, dtype = header(stream)
     sensor = stack_sensor(file.name, shape, dtype)
-    source = Npy(
+    source = RawStack(
         file, stream.tell(), shape[1:], dtype, "" if request.glance else file.fingerprint()
     )
     count = min((file.size - source.first) // source.size, shape[0])
@@ -154,7 +131,9 @@ def _netcdf_variables(file: File) -> dict[str, Any]:
     else:
         options = {"engine": "scipy"}
     target = file.open() if file.is_remote or file.starts_with(HDF5) else file.name
-    return dict(xarray.open_dataset(target, cache=False, **options).data_vars)
+    dataset = xarray.open_dataset(target, cache=False, **options)
+    atexit.register(dataset.close)  # before the libraries that it needs are gone
+    return {str(name): variable for name, variable in dataset.items()}
 
 
 @contextmanager

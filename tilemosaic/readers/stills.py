@@ -43,10 +43,9 @@ class Still:
         return self.file.name
 
     def read(self, index: int) -> np.ndarray:
-        data = self.file.read(0, self.file.size)
-        if not self.bands or _is_cut_jpeg(data):
+        if not self.bands:
             raise DamagedFrameError
-        picture = decode(np.frombuffer(data, np.uint8))
+        picture = decode(np.frombuffer(self.file.read(0, self.file.size), np.uint8))
         if picture.ndim == 3 and self.bands == 1:
             picture = picture[..., 0]
         elif picture.ndim == 2 and self.bands == 3:
@@ -106,8 +105,3 @@ def quiet_headers() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="PIL")
         yield
-
-
-def _is_cut_jpeg(data: bytes) -> bool:
-    """The decoder would fill the missing part with grey."""
-    return data.startswith(b"\xff\xd8") and data.find(b"\xff\xd9", data.find(b"\xff\xda")) < 0

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 import numpy as np
 
 from tilemosaic.geometry.sensor import Polar, Raster, Sensor
-from tilemosaic.readers.fans import polar_coordinates
 from tilemosaic.readers.frames import Frames
+from tilemosaic.readers.sectors import polar_coordinates
 
 DATED = 1e8, 1e11  # times outside these count from the start of a recording, not from 1970
 

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from tilemosaic.readers.arrays import RawStack
 from tilemosaic.readers.exif import Exposure, upright
 from tilemosaic.readers.files import File
-from tilemosaic.readers.frames import DamagedFrameError, decoding
+from tilemosaic.readers.frames import DamagedFrameError, Source, decoding
 from tilemosaic.readers.reader import check_size
 from tilemosaic.readers.stills import Page, read_tags
 from tilemosaic.readers.treatment import as_samples, without_alpha
@@ -27,7 +28,6 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())  # damage is cou
 class Tiff:
     file: File
     fingerprint: str
-    stride: int = 1  # pages from one frame to the next, with thumbnails between
 
     @property
     def name(self) -> str:
@@ -37,7 +37,7 @@ class Tiff:
         with decoding():
             tiff, pages, lock = _open(self.file)
             with lock:
-                page = _page(tiff, pages[index])
+                page = tiff.pages[pages[index]]
             return _samples(page, page.asarray(lock=lock, maxworkers=1, squeeze=False))
 
 
@@ -45,21 +45,27 @@ def is_stack(file: File) -> bool:
     """Whether this is a TIFF file of several frames."""
     try:
         with decoding():
-            return file.starts_with(*SIGNATURES) and len(_open(file)[1]) > 1
+            tiff, numbers, _ = _open(file) if file.starts_with(*SIGNATURES) else (None, [], None)
+            return bool(numbers) and max(len(numbers), _imagej_count(tiff)) > 1
     except DamagedFrameError:
         return False
 
 
-def probe(file: File) -> tuple[Tiff, list[Page]]:
+def probe(file: File) -> tuple[Source, list[Page]]:
     with decoding():
         tiff, numbers, lock = _open(file)
         with lock:
-            pages = [_describe(file, _page(tiff, number)) for number in numbers]
-        if not pages:
-            raise DamagedFrameError
-        if len(pages) == 1 and {"ExifTag", "GPSTag"} & set(tiff.pages[0].tags.keys()):
+            pages = [_describe(file, tiff.pages[number]) for number in numbers]
+        if len(pages) > 1:
+            return Tiff(file, file.fingerprint()), pages
+        first, count = tiff.pages[numbers[0]], _imagej_count(tiff)
+        if count > 1 and first.is_contiguous:  # above 4 GB, ImageJ describes the first page only
+            dtype = first.dtype.newbyteorder(tiff.byteorder)
+            stack = RawStack(file, first.dataoffsets[0], first.shape, dtype, file.fingerprint())
+            return stack, pages * min(count, -((stack.first - file.size) // stack.size))
+        if "ExifTag" in first.tags or "GPSTag" in first.tags:
             pages = [pages[0]._replace(exposure=_exposure(file, pages[0].shape))]
-    return Tiff(file, file.fingerprint(64, 4096) if len(pages) == 1 else file.fingerprint()), pages
+        return Tiff(file, file.fingerprint(64, 4096)), pages
 
 
 @lru_cache(maxsize=8)
@@ -72,8 +78,8 @@ def _open(file: File) -> tuple[Any, list[int], Any]:
     return tiff, numbers, threading.RLock()
 
 
-def _page(tiff: Any, number: int) -> Any:
-    return tiff.pages.get(number)
+def _imagej_count(tiff: Any) -> int:
+    return int((tiff.imagej_metadata or {}).get("images", 1))
 
 
 def _orientation(page: Any) -> int:
@@ -90,7 +96,12 @@ def _describe(file: File, page: Any) -> Page:
 
 
 def _exposure(file: File, shape: tuple[int, int]) -> Exposure:
-    return read_tags(lambda: Image.open(file.open(), formats=["TIFF"]).getexif(), shape)[1]
+    def tags() -> Image.Exif:
+        exif = Image.Exif()
+        exif.load_from_fp(file.open())
+        return exif
+
+    return read_tags(tags, shape)[1]
 
 
 def _samples(page: Any, array: np.ndarray) -> np.ndarray:

@@ -1,0 +1,144 @@
+import cv2
+import numpy as np
+import pytest
+
+from tests.readers.writers import flight, scene, video
+from tilemosaic.readers.opening import open_frames
+
+SHAPE = 240, 320
+
+
+def wedge(apex, opening, near, far, direction=0):
+    y, x = np.indices(SHAPE)
+    offset = (apex[1] - y + 1j * (x - apex[0])) * np.exp(-1j * np.radians(direction))
+    return (
+        (abs(np.angle(offset, deg=True)) < opening / 2) & (abs(offset) > near) & (abs(offset) < far)
+    )
+
+
+def speckled(stack):
+    return (stack * np.random.default_rng(0).rayleigh(0.5, stack.shape)).clip(1, 255).astype("u1")
+
+
+def writing(*places):
+    ink = np.zeros(SHAPE, np.uint8)
+    for place in places:
+        cv2.putText(ink, "12.5 m", place, cv2.FONT_HERSHEY_SIMPLEX, 0.5, 255, 1)
+    return ink > 128
+
+
+def noisy(stack, sigma=3):
+    return (
+        (stack + np.random.default_rng(0).normal(0, sigma, stack.shape)).clip(0, 255).astype("u1")
+    )
+
+
+@pytest.mark.parametrize(
+    ("apex", "opening", "near", "far", "direction", "background"),
+    [
+        ((160, 290), 30, 70, 280, 0, 0),
+        ((160, 200), 130, 0, 170, 0, 255),
+        ((160, 10), 60, 20, 220, 180, 60),
+        ((10, 120), 45, 20, 290, 90, 0),
+        ((160, 235), 120, 10, 225, 0, 0),  # its corners are cut off
+    ],
+)
+@pytest.mark.parametrize("count", [1, 8])
+def test_fans_are_found(apex, opening, near, far, direction, background, count):
+    fan = wedge(apex, opening, near, far, direction)
+    stack = np.where(fan, speckled(flight(count, *SHAPE)), background).astype("u1")
+    (sensor,) = open_frames(stack).sensors
+    assert sensor.acoustic
+    assert sensor.fan.apex == pytest.approx(apex, abs=4)
+    assert np.cos(sensor.fan.direction - np.radians(direction)) > 0.999
+    assert not (sensor.valid & ~fan).any()
+    assert sensor.valid[fan].mean() > 0.85
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+def test_a_screen_recording_is_cut_down_to_its_fan(tmp_path, compressed):
+    fan, labels = wedge((190, 230), 60, 20, 220), writing((160, 90), (240, 200), (5, 40))
+    screen = np.where(fan, speckled(flight(24, *SHAPE)), 0)[..., None] * np.array([1, 0.7, 0.2])
+    screen[:, :, :64], screen[:, labels] = (90, 90, 120), 255
+    screen = screen.astype("u1")
+    frames = open_frames(
+        video(tmp_path / "a.mp4", screen, preset="veryfast") if compressed else screen
+    )
+    (sensor,) = frames.sensors
+    assert (sensor.acoustic, sensor.bands, frames[0].samples.shape) == (True, 1, SHAPE)
+    assert not (sensor.valid & (labels | ~fan)).any()
+    assert sensor.valid[fan].mean() > 0.75
+
+
+def test_labels_and_bars_of_a_moving_camera_are_masked():
+    stack, labels = noisy(flight(16, *SHAPE)), writing((60, 30), (200, 220))
+    stack[:, labels], stack[:, :, :20], stack[:, :, -20:] = 255, 0, 0
+    (sensor,) = open_frames(stack).sensors
+    assert not sensor.acoustic
+    assert not sensor.valid[labels].any()
+    assert not sensor.valid[:, [*range(20), *range(-20, 0)]].any()
+    assert sensor.valid[45:200, 20:-20].all()
+
+
+def test_a_porthole_is_masked_but_is_no_fan():
+    port = wedge((160, 120), 361, -1, 115)
+    (sensor,) = open_frames(flight(16, *SHAPE) * port).sensors
+    assert not sensor.acoustic
+    assert not (sensor.valid & ~port).any()
+    assert sensor.valid[port].mean() > 0.9
+
+
+def ordinary_scenes():
+    still = np.stack([scene(*SHAPE)] * 12).astype(float)
+    y, x = np.indices(SHAPE)
+    page = np.where(writing((30, 60), (100, 150)), 20.0, 300)
+    yield "still camera", noisy(still)
+    yield "identical frames", still.astype("u1")
+    yield "clipped highlights in heavy noise", noisy(still + 300 * writing((99, 99)), 15)
+    yield "burnt-out sky", noisy(still + np.clip(90 - y, 0, None) * 8)
+    yield (
+        "dark corners",
+        noisy(flight(12, *SHAPE) * np.clip(2 - np.hypot(x - 160, y - 120) / 80, 0, 1), 1),
+    )
+    yield "trembling page", noisy(np.stack([np.roll(page, n % 3, n % 2) for n in range(12)]))
+    yield (
+        "passing moon",
+        np.stack([(np.hypot(x - 40 - 20 * n, y - 120) < 40) * still[0] for n in range(12)]).astype(
+            "u1"
+        ),
+    )
+    yield "still triangle", noisy(still * ((abs(x - 160) < (y - 20) * 0.9) & (y < 180)), 1)
+    yield "blank", np.zeros((12, *SHAPE), "u1")
+
+
+@pytest.mark.parametrize(
+    "stack", [pytest.param(stack, id=name) for name, stack in ordinary_scenes()]
+)
+def test_ordinary_pictures_lose_nothing(stack):
+    (sensor,) = open_frames(stack).sensors
+    assert not sensor.acoustic
+    assert sensor.valid.all()
+
+
+@pytest.mark.parametrize(
+    ("path", "apex"),
+    [
+        ("aris3000_tank/floor_38", (249.5, 940.6)),
+        ("aris3000_tank/valve_55", (218.3, 823.3)),
+        ("aracati2017_sparse/frames", (776.0, 854.9)),
+    ],
+)
+def test_real_fans(shared, path, apex):
+    (sensor,) = open_frames(shared / "data/sonar" / path).sensors
+    assert sensor.fan.apex == pytest.approx(apex, abs=3)
+
+
+def test_a_real_screen_export(shared):
+    frame = open_frames(shared / "data/sonar/didson_fixed/pike1.avi")[0]
+    assert (frame.sensor.acoustic, frame.sensor.bands) == (True, 1)
+    assert not frame.sensor.valid[:, :140].any()  # where the range labels stand
+
+
+def test_real_stills_lose_only_their_white_edge(shared):
+    (sensor,) = open_frames(shared / "data/optical/skerki28/frames").sensors
+    assert np.array_equal(sensor.valid, np.pad(np.ones((383, 575), bool), (0, 1)))

@@ -1,0 +1,88 @@
+"""Whatever is done to a file, the outcome is frames that fit their sensors, or our own error."""
+
+import io
+import json
+import struct
+from dataclasses import asdict
+
+import numpy as np
+import pytest
+import tifffile
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image
+
+from tests.readers.writers import aris, didson, noise, old_log, ping, saved, sqlite_log, video
+from tilemosaic.errors import InputError
+from tilemosaic.readers.opening import describe, open_frames
+
+WORDS = [
+    bytes(8),
+    b"\xff" * 8,
+    b"\xff\xff\xff\x7f",
+    b"\1\0\0\0",
+    b"\1\0\x80\x7f",  # a signalling NaN
+    *(struct.pack(kind, value) for kind in "fd" for value in (np.inf, 3e38, 1e-44, -1)),
+    struct.pack("d", 1e308),
+]
+# Most bytes are samples, so most changes are aimed at the headers.
+ARIS_FIELDS = 4, 12, 132, 152, 160, 172, 180, 244, 436, 452, 464, 468, 476, 516, 632, 708
+PINGS = [ping(noise(6, 8), version=1), ping(noise(6, 8), version=2, gains=range(6))] * 2
+
+
+def written(write):
+    stream = io.BytesIO()
+    write(stream)
+    return stream.getvalue()
+
+
+ORIGINALS = {
+    "aris": (aris(noise(3, 8, 48)), [base + at for base in (1024, 2432) for at in ARIS_FIELDS]),
+    "ddf": (didson(noise(2, 512, 48), version=3), [*range(0, 48, 4), 384, *range(512, 768, 4)]),
+    "raw": (b"".join(PINGS), [*range(140), *range(560, 780)]),
+    "oculus": (old_log(PINGS[::-1]), range(350)),
+    "z.oculus": (old_log(PINGS, compress=True), range(300)),
+    "db.oculus": (sqlite_log(PINGS), [*range(110), *range(3800, 4130), *range(5800, 8192)]),
+    "npy": (written(lambda stream: np.save(stream, noise(3, 8, 8))), range(128)),
+    "tif": (written(lambda stream: tifffile.imwrite(stream, noise(5, 8, 8))), range(260)),
+    "png": (written(lambda stream: Image.fromarray(noise(8, 8)).save(stream, "PNG")), range(60)),
+    "bmp": (written(lambda stream: Image.fromarray(noise(8, 8)).save(stream, "BMP")), range(54)),
+}
+
+
+def check(path, original, targets, data):
+    mutated = bytearray(original)
+    places = st.sampled_from(targets) | st.integers(0, len(original) - 1)
+    changes = st.tuples(places, st.sampled_from(WORDS) | st.binary(min_size=1, max_size=4))
+    for place, word in data.draw(st.lists(changes, min_size=1, max_size=4)):
+        mutated[place : place + len(word)] = word
+    saved(path, mutated[: data.draw(st.none() | st.none() | places)])
+    try:
+        json.dumps(asdict(describe(path)), allow_nan=False)
+        frames = open_frames(path)
+    except InputError as error:
+        assert str(path) in str(error)
+        return
+    assert len(frames) > 0
+    for frame in frames:
+        assert frame.samples.shape[:2] == frame.sensor.shape
+        assert np.isfinite(frame.sensor.outline).all()
+
+
+@pytest.mark.parametrize("kind", ORIGINALS)
+@settings(max_examples=100)
+@given(data=st.data())
+def test_mutated_files(tmp_path_factory, kind, data):
+    check(tmp_path_factory.mktemp("mutated") / f"a.{kind}", *ORIGINALS[kind], data)
+
+
+@pytest.fixture(scope="module", params=["mp4", "avi", "mkv"])
+def clip(request, tmp_path_factory):
+    return video(tmp_path_factory.mktemp("clip") / f"a.{request.param}", noise(6, 16, 16), g="3")
+
+
+@settings(max_examples=30)
+@given(data=st.data())
+def test_mutated_videos(tmp_path_factory, clip, data):
+    path = tmp_path_factory.mktemp("mutated") / clip.name
+    check(path, clip.read_bytes(), range(clip.stat().st_size - 1200, clip.stat().st_size), data)

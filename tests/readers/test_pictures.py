@@ -1,0 +1,157 @@
+import struct
+import zlib
+
+import cv2
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image, ImageOps
+
+from tests.readers.writers import START, folder, noise, samples_of, saved, scene
+from tilemosaic.errors import InputError
+from tilemosaic.readers.opening import open_frames
+
+
+@pytest.mark.parametrize(
+    ("suffix", "dtype"),
+    [
+        (".png", "u1"),
+        (".png", "u2"),
+        (".bmp", "u1"),
+        (".tif", "u1"),
+        (".tif", "u2"),
+        (".tif", "f4"),
+    ],
+)
+@pytest.mark.parametrize("bands", [(), (3,)])
+def test_a_folder_comes_back_exactly_in_natural_order(tmp_path, suffix, dtype, bands):
+    stack = noise(12, 10, 14, *bands, dtype="u1" if dtype == "u1" else "u2").astype(dtype)
+    read = samples_of(open_frames(folder(tmp_path / "plongée 1", stack, suffix)))
+    assert read.dtype == dtype
+    assert np.array_equal(read, stack)
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif", ".bmp"])
+def test_palettes(tmp_path, suffix):
+    picture = Image.fromarray(noise(10, 14, 3)).quantize(16)
+    picture.save(tmp_path / f"a{suffix}")
+    assert np.array_equal(open_frames(tmp_path)[0].samples, picture.convert("RGB"))
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif"])
+@pytest.mark.parametrize("bands", [2, 4])
+def test_transparent_pixels_are_no_data(tmp_path, suffix, bands):
+    picture = noise(10, 14, bands)
+    picture[2:4, 3:6, -1] = 0
+    Image.fromarray(picture).save(tmp_path / f"a{suffix}")
+    frame = open_frames(tmp_path)[0]
+    expected = np.where(picture[..., -1:], picture[..., :-1], np.nan).squeeze()
+    assert np.array_equal(frame.samples, expected, equal_nan=True)
+    assert np.array_equal(frame.sensor.valid, picture[..., -1] > 0)
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_exif_orientation(tmp_path, suffix, orientation):
+    picture = Image.fromarray(scene(24, 32))
+    picture.getexif()[274] = orientation
+    picture.save(tmp_path / f"a{suffix}", exif=picture.getexif(), quality=100)
+    expected = np.array(ImageOps.exif_transpose(picture), int)
+    assert abs(open_frames(tmp_path)[0].samples - expected).max() <= 2
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".tif"])
+def test_exif_gives_time_position_and_focal_length_but_no_altitude(tmp_path, suffix):
+    exif = Image.Exif()
+    exif[0x8769] = {36867: "2023:11:15 00:13:20", 37521: "25", 36881: "+02:00", 41989: 36}
+    exif[0x8825] = {1: "S", 2: (33.0, 30.0, 0.0), 3: "W", 4: (70.0, 15.0, 36.0), 6: 120.0, 17: 45.0}
+    Image.fromarray(scene(40, 60)).save(tmp_path / f"a{suffix}", exif=exif.tobytes())
+    frames = open_frames(tmp_path)
+    row = frames.table[["time", "latitude", "longitude", "heading"]][0].item()
+    assert row == pytest.approx((START + 0.25, -33.5, -70.26, 45), abs=1e-6)
+    assert np.isnan(frames.table["altitude"][0])
+    assert frames.sensors[0].focal_length == 60
+
+
+def test_the_focal_length_follows_a_reduced_picture(shared):
+    (sensor,) = open_frames(shared / "data/optical/seneca_drone/frames").sensors
+    assert sensor.focal_length == pytest.approx(624, abs=1)
+
+
+def test_grey_saved_as_colour_is_grey(tmp_path):
+    stack = noise(3, 10, 14)
+    frames = open_frames(folder(tmp_path / "a", np.stack([stack] * 3, axis=-1)))
+    assert np.array_equal(samples_of(frames), stack)
+
+
+def test_sizes_bands_and_depths_may_differ(tmp_path):
+    pictures = [noise(10, 14), noise(12, 9, 3), noise(10, 14, dtype="u2")]
+    frames = open_frames(folder(tmp_path / "a", pictures))
+    assert [frame.samples.shape for frame in frames] == [(10, 14, 3), (12, 9, 3), (10, 14, 3)]
+    assert np.array_equal(frames[0].samples[..., 1], pictures[0].astype(int) * 257)
+    assert np.array_equal(frames[2].samples[..., 1], pictures[2])
+    assert len(frames.notes) == 2
+
+
+@pytest.mark.parametrize("suffix", [".png", ".jpg", ".tif", ".bmp"])
+@pytest.mark.parametrize("kept", [0, 0.01, 0.7])
+@pytest.mark.parametrize("by_glob", [False, True])
+def test_broken_pictures_and_strays_are_counted(tmp_path, suffix, kept, by_glob):
+    path = folder(tmp_path / "a", noise(4, 40, 50), suffix)
+    broken = path / f"1{suffix}"
+    broken.write_bytes(broken.read_bytes()[: int(kept * broken.stat().st_size)])
+    for stray in "Thumbs.db", f"._0{suffix}", "notes.txt":
+        saved(path / stray, b"\0\5\x16\7")
+    frames = open_frames(sorted(path.iterdir()) if by_glob else path)
+    assert [frame.damaged for frame in frames] == [False, True, False, False]
+    assert "skipped 3 other files" in frames.notes[0]
+    assert not frames.table["recording"].any()
+
+
+def test_a_photograph_cut_after_its_thumbnail_is_damaged(tmp_path):
+    thumbnail, photograph = (cv2.imencode(".jpg", noise(n, n))[1].tobytes() for n in (8, 64))
+    segment = b"\xff\xe5" + struct.pack(">H", len(thumbnail) + 2) + thumbnail
+    whole = photograph[:2] + segment + photograph[2:]
+    for name, data in ("0.jpg", whole + b"trailer \xff\xda"), ("1.jpg", whole[:-1000]):
+        saved(tmp_path / name, data)
+    assert [frame.damaged for frame in open_frames(tmp_path)] == [False, True]
+
+
+def test_a_shells_order_is_kept_but_pointed_out(tmp_path):
+    frames = open_frames(sorted(folder(tmp_path / "a", noise(11, 8, 8)).iterdir()))
+    assert frames.sources[2].name.endswith("10.png")
+    assert "10 before 9" in frames.notes[0]
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"compression": "lzw"}, {"bigtiff": True}, {"imagej": True}]
+)
+def test_each_multi_page_tiff_is_a_recording(tmp_path, options):
+    stack = noise(10, 8, 12, dtype="u2")
+    for name, part in ("a.tif", stack[:5]), ("b.tif", stack[5:]):
+        tifffile.imwrite(tmp_path / name, part, **options)
+    frames = open_frames([tmp_path / "a.tif", tmp_path / "b.tif"])
+    assert np.array_equal(samples_of(frames), stack)
+    assert frames.table["recording"].tolist() == [0] * 5 + [1] * 5
+
+
+def test_an_imagej_stack_with_one_directory(tmp_path):
+    stack = noise(5, 8, 12)
+    tifffile.imwrite(
+        tmp_path / "a.tif", stack, imagej=True, truncate=True, metadata={"axes": "TYX"}
+    )
+    assert np.array_equal(samples_of(open_frames(tmp_path / "a.tif")), stack)
+
+
+def test_an_absurd_picture_is_refused(tmp_path):
+    data = bytearray(cv2.imencode(".png", noise(8, 8))[1])
+    data[16:24] = struct.pack(">II", 60000, 60000)
+    data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))
+    with pytest.raises(InputError, match=r"a\.png: it claims"):
+        open_frames(saved(tmp_path / "a.png", data))
+
+
+def test_a_folder_without_pictures_says_what_it_holds(tmp_path):
+    (tmp_path / "frames").mkdir()
+    with pytest.raises(InputError, match=r"no PNG.*only frames"):
+        open_frames(tmp_path)

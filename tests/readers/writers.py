@@ -1,0 +1,156 @@
+"""Recordings written from the formats' descriptions, apart from the readers' own tables."""
+
+import sqlite3
+import struct
+import zlib
+from contextlib import closing
+from fractions import Fraction
+
+import av
+import cv2
+import numpy as np
+
+START = 1_700_000_000
+ARIS_OFFSETS = {
+    "pc_time": (4, "Q"), "signature": (12, "4s"), "altitude": (132, "f"), "heading": (152, "f"),
+    "compass": (160, "f"), "latitude": (172, "d"), "longitude": (180, "d"), "mode": (436, "I"),
+    "period": (452, "I"), "speed": (464, "f"), "samples": (468, "I"), "delay": (476, "I"),
+    "telephoto": (480, "I"), "reordered": (516, "I"), "pan": (632, "f"),
+}  # fmt: skip
+
+
+def noise(*shape, seed=0, dtype=np.uint8):
+    return np.random.default_rng(seed).integers(1, np.iinfo(dtype).max, shape, dtype)
+
+
+def scene(rows, columns, seed=0):
+    """Texture at several scales, from 30 to 230."""
+    rng = np.random.default_rng(seed)
+    layers = (cv2.GaussianBlur(rng.normal(size=(rows, columns)), None, s) * s for s in (1, 3, 9))
+    return cv2.normalize(sum(layers), None, 30, 230, cv2.NORM_MINMAX).astype(np.uint8)
+
+
+def flight(count, rows, columns, step=7):
+    """What a camera sees as it moves over a scene."""
+    ground = scene(rows + count * step, columns + count * step // 2)
+    return np.stack([ground[n * step :, n * step // 2 :][:rows, :columns] for n in range(count)])
+
+
+def aris(stored, **fields):
+    """`stored` is (frame, sample, beam). A field is one value, or a list with one for each frame."""
+    parts = [b"DDF\x05".ljust(1024, b"\0")]
+    for index, samples in enumerate(stored):
+        values = {
+            "pc_time": (START * 10 + index) * 100_000,
+            "signature": b"DDF\x05",
+            "mode": {48: 1, 96: 3, 64: 6, 128: 9}[samples.shape[1]],
+            "period": 20,
+            "speed": 1500,
+            "samples": len(samples),
+            "delay": 2000,
+            "reordered": 1,
+        } | fields
+        header = bytearray(1024)
+        for name, value in values.items():
+            offset, kind = ARIS_OFFSETS[name]
+            struct.pack_into(
+                f"<{kind}", header, offset, value[index] if type(value) is list else value
+            )
+        parts += header, samples.tobytes()
+    return b"".join(parts)
+
+
+def didson(stored, *, version=4, reverse=0, serial=300, flags=1, high=1, codes=(6, 3), rate=0):
+    signature = b"DDF" + bytes([version])
+    codes = np.broadcast_to(codes, (len(stored), 2)).tolist()
+    head = bytearray(512 if version == 3 else 1024)
+    struct.pack_into("<4s8xIIfI4x", head, 0, signature, high, stored.shape[2], rate, 512)
+    struct.pack_into("<4I", head, 32, *codes[0], reverse, serial)
+    parts = [head]
+    for index, samples in enumerate(stored):
+        header = bytearray(256 if version == 3 else 1024)
+        struct.pack_into("<II4x4s", header, 0, index, START, signature)
+        struct.pack_into("<7I", header, 20, 2023, 11, 14, 22, 13, 20, 10 * index)
+        struct.pack_into("<3I", header, 48, 2 + high, *codes[index])
+        struct.pack_into("<I", header, 192, 0xF0 | flags)
+        parts += header, samples.tobytes()
+    return b"".join(parts)
+
+
+def ping(samples, *, version=1, gains=None, step=0.01, time=0.0, heading=0.0):
+    rows, beams = samples.shape
+    image = samples.view(np.uint8)
+    if gains is not None:
+        image = np.hstack([np.asarray(gains, "<u4")[:, None].view(np.uint8), image])
+    head = bytearray(512)
+    size = len(head) + image.size
+    struct.pack_into("<HHHHHI", head, 0, 0x4F53, 1, 0, 0x23, 2 * (version == 2), size - 16)
+    head[20] = 9 | 2 * (samples.itemsize == 2) | 4 * (gains is not None)
+    speed, depth, place, bearings = (145, 161, 190, 202) if version == 2 else (85, 97, 110, 122)
+    struct.pack_into("<d", head, speed, 1500)
+    struct.pack_into("<BdHH", head, depth, samples.itemsize - 1, step, rows, beams)
+    struct.pack_into("<III", head, place, len(head), image.size, size)
+    struct.pack_into(f"<{beams}h", head, bearings, *np.linspace(-3000, 3000, beams).astype(int))
+    if version == 2:
+        struct.pack_into("<d", head, 121, heading)
+        struct.pack_into("<d", head, 153, time)
+    return bytes(head) + image.tobytes()
+
+
+def old_log(messages, *, compress=False):
+    def item(kind, time, payload, compress):
+        stored = struct.pack(">I", len(payload)) + zlib.compress(payload) if compress else payload
+        fields = 0xAABBCCDD, 40, kind, 2, time, compress, len(payload), len(stored)
+        return struct.pack("<IIHH4xdH2xII4x", *fields) + stored
+
+    parts = [struct.pack("<II16sHH4xqd", 0x11223344, 48, b"Oculus", 1, 0, 0, START)]
+    for index, message in enumerate(messages):
+        parts += item(2, START, b"$GPGGA", False), item(10, START + index / 10, message, compress)
+    return b"".join(parts)
+
+
+def sqlite_log(messages):
+    with closing(sqlite3.connect(":memory:")) as log:
+        log.executescript(
+            "CREATE TABLE data (entryId INTEGER PRIMARY KEY, timestamp, type, dataSourceId, "
+            "length, payload BLOB); CREATE TABLE dataSources (dataSourceId, dataSourceType);"
+            "INSERT INTO dataSources VALUES (1, 1), (2, 0);"
+        )
+        for index, message in enumerate(messages):
+            for source, payload in (1, b"a beacon"), (2, message):
+                row = START * 1000 + 100 * index, source, len(payload), payload
+                log.execute("INSERT INTO data VALUES (NULL, ?, 0, ?, ?, ?)", row)
+        log.commit()
+        return log.serialize()
+
+
+def video(path, frames, codec="libx264", pixels="yuv420p", stamps=None, **options):
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream(codec, 25, options=options)
+        stream.height, stream.width = frames[0].shape[:2]
+        stream.pix_fmt, stream.codec_context.thread_count = pixels, 1
+        for index, samples in enumerate(frames):
+            form = "rgb24" if samples.ndim == 3 else "gray" if samples.itemsize == 1 else "gray16le"
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(samples), form)
+            frame.pts, frame.time_base = stamps[index] if stamps else index, Fraction(1, 25)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return path
+
+
+def saved(path, data):
+    path.write_bytes(data)
+    return path
+
+
+def folder(path, pictures, suffix=".png"):
+    path.mkdir()
+    for index, picture in enumerate(pictures):
+        cv2.imwrite(
+            str(path / f"{index}{suffix}"), picture[..., ::-1] if picture.ndim == 3 else picture
+        )
+    return path
+
+
+def samples_of(frames):
+    return np.stack([frame.samples for frame in frames])

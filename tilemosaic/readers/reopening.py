@@ -1,0 +1,50 @@
+"""The frames of a mosaic that may have been made in several steps."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tilemosaic.errors import InputError
+from tilemosaic.readers.frames import Frames
+from tilemosaic.readers.joining import harmonised, join
+from tilemosaic.readers.opening import open_frames
+
+
+def reopen(inputs: Sequence[Mapping[str, Any]]) -> Frames:
+    """From the `inputs` attribute of a store."""
+    return in_one([reopen_one(entry) for entry in inputs])
+
+
+def reopen_one(entry: Mapping[str, Any]) -> Frames:
+    if not entry["paths"]:
+        raise InputError(
+            "The frames were given as arrays, so the store cannot find them again. "
+            "Pass the same arrays once more."
+        )
+    frames = open_frames(list(entry["paths"]), **entry["read"])
+    if list(frames.recording_fingerprints().values()) != list(entry["content"]):
+        raise InputError(
+            f"{', '.join(entry['paths'])}: this is not what the mosaic was made from. Give the "
+            "original files, or make the mosaic anew with `tilemosaic run --overwrite`."
+        )
+    return frames
+
+
+def in_one(parts: list[Frames]) -> Frames:
+    """The frames of several steps, with their numbers and recordings counted through."""
+    if len(parts) == 1:
+        return parts[0]
+    frames = harmonised(join(parts), set())
+    if len({part.sensors[0].bands for part in parts}) > 1:
+        raise InputError(
+            f"{parts[-1].sources[0].name}: grey and colour frames cannot be added to each other. "
+            "Make the mosaic anew from all the inputs with `tilemosaic run`."
+        )
+    firsts = np.cumsum([0, *(part.table["recording"].max() + 1 for part in parts)])
+    table = frames.table.copy()
+    table["recording"] = np.concatenate(
+        [part.table["recording"] + first for part, first in zip(parts, firsts, strict=False)]
+    )
+    return replace(frames, table=table)

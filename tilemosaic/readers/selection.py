@@ -1,0 +1,66 @@
+"""Keeping some of the frames, some of their range, and setting their altitude."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tilemosaic.errors import InputError
+from tilemosaic.geometry.sensor import Polar, Raster, Sensor
+from tilemosaic.readers.frames import Frames
+from tilemosaic.readers.options import ReadOptions
+from tilemosaic.readers.sectors import polar_coordinates
+from tilemosaic.readers.treatment import Treatment
+
+
+def selected(frames: Frames, options: ReadOptions) -> Frames:
+    if options.frames is not None:
+        count, frames = len(frames), frames[options.selection]
+        if not frames:
+            raise InputError(
+                f"--frames {options.frames} selects nothing: the inputs hold frames 0 to "
+                f"{count - 1}. Choose among those."
+            )
+    if options.window:
+        pairs = [_in_range(frames, index, *options.window) for index in range(len(frames.sensors))]
+        sensors, treatments = zip(*pairs, strict=True)
+        frames = replace(frames, sensors=sensors, treatments=treatments)
+    return frames if options.altitude is None else _at_altitude(frames, options.altitude)
+
+
+def _in_range(frames: Frames, index: int, near: float, far: float) -> tuple[Sensor, Treatment]:
+    sensor, treatment = frames.sensors[index], frames.treatments[index]
+    if isinstance(sensor, Polar):
+        metres = sensor.start + sensor.step * np.arange(sensor.shape[0])
+        first, stop = np.searchsorted(metres, (near, far)).tolist()
+        if stop - first >= 2:
+            sensor = replace(
+                sensor, shape=(stop - first, sensor.shape[1]), start=metres.item(first)
+            )
+            return sensor, replace(treatment, rows=(first, stop))
+    elif isinstance(sensor, Raster) and sensor.fan and sensor.metres_per_pixel:
+        metres = polar_coordinates(sensor.fan, sensor.shape)[0] * sensor.metres_per_pixel
+        if (valid := sensor.valid & (metres >= near) & (metres <= far)).any():
+            return sensor.masked(valid), treatment
+        metres = metres[sensor.valid]
+    else:
+        raise InputError(
+            f"{frames.source_of(index)}: --range needs the apex and the scale of a sonar's fan. "
+            "Give them in a --sensor file, or use --crop."
+        )
+    raise InputError(
+        f"{frames.source_of(index)}: --range leaves nothing of frames that reach from "
+        f"{metres.min():.2f} to {metres.max():.2f} m. Widen it, or leave them out with --frames."
+    )
+
+
+def _at_altitude(frames: Frames, altitude: float) -> Frames:
+    reach = max(
+        sensor.start + sensor.step * (sensor.shape[0] - 1) if isinstance(sensor, Polar) else np.inf
+        for sensor in frames.sensors
+    )
+    if altitude >= reach:
+        raise InputError(
+            f"{frames.source_of(0)}: at --altitude {altitude:g} the surface lies beyond the "
+            f"sonar's reach of {reach:.2f} m. Give the distance from it in metres."
+        )
+    return frames.at_altitude(altitude)
