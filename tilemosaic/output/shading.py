@@ -10,8 +10,8 @@ from tilemosaic.output.cutout import Cutout
 
 COLOUR_MAPS = ("grey", "amber", "viridis", "magma")
 AMBER = ((0, 0, 0), (92, 42, 4), (190, 108, 14), (247, 182, 62), (255, 247, 214))
+SEGMENT_COLOURS = ("#38bdf8", "#4ade80", "#c4b5fd", "#fde047", "#2dd4bf", "#fb923c")
 CLIPPED = 0.3  # per cent of the values, at each end of an automatic stretch
-SAMPLE_BLOCKS = 24
 
 
 def palette(colour_map: str) -> np.ndarray:
@@ -42,11 +42,11 @@ def limits_of(values: np.ndarray) -> tuple[float, float]:
     return (low, high) if low < high else (low - max(abs(low), 1), high + max(abs(low), 1))
 
 
-def sample_of(cutout: Cutout) -> np.ndarray:
+def sample_of(cutout: Cutout, *, blocks: int = 24) -> np.ndarray:
     """Values from blocks all along the track. They are at full size: averaging dulls contrast."""
     full = cutout.coarser(cutout.sheets[0].pixel / cutout.step[0])
-    blocks = list(full.occupied.items())
-    chosen = blocks[:: -(-len(blocks) // SAMPLE_BLOCKS) or 1]
+    occupied = list(full.occupied.items())
+    chosen = occupied[:: len(occupied) // blocks + 1]
     parts = [full.read(block, tiles)[:, ::2, ::2].ravel() for block, tiles in chosen]
     values = np.concatenate([np.empty(0, np.float32), *parts])
     return values[np.isfinite(values)]

@@ -1,14 +1,16 @@
 """A store's layers as they are shown and exported: NaN wherever nothing was seen."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from tilemosaic.errors import InputError
-from tilemosaic.geometry.grid import Window
+from tilemosaic.geometry.grid import ALIGNMENT, Tiling, Window
+from tilemosaic.geometry.matrices import similarity
 from tilemosaic.store.layer import Layer
-from tilemosaic.store.layout import overview_path
+from tilemosaic.store.layout import Layout, overview_path
 from tilemosaic.store.store import Store
 
 LAYERS = ("mosaic", "fused", "std_error", "weight", "weighted_sum")
@@ -39,13 +41,42 @@ class Sheet:
         return values / weight if self.divided else np.where(np.isnan(weight), weight, values)
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Thumbnails(Sheet):
+    """Stands in for an overview that the store lacks. Each tile is read once, and kept small."""
+
+    source: Sheet
+    kept: dict[Window, np.ndarray]
+
+    @classmethod
+    def of(cls, source: Sheet, kept: dict[Window, np.ndarray]) -> Self:
+        layer, middle = source.layer, (ALIGNMENT - 1) / 2
+        tiling = Tiling(layer.tiling.window.coarser(ALIGNMENT), layer.tiling.tile // ALIGNMENT)
+        to_map = layer.to_map @ similarity(middle, middle, zoom=ALIGNMENT)
+        return cls(replace(layer, tiling=tiling, to_map=to_map), source=source, kept=kept)
+
+    @cached_property
+    def tiles(self) -> list[Window]:
+        return [tile.coarser(ALIGNMENT) for tile in self.source.tiles]
+
+    def read_tile(self, tile: Window) -> np.ndarray | None:
+        if tile not in self.kept:
+            values = self.source.read_tile(Window(*(ALIGNMENT * term for term in tile)))
+            if values is None:
+                return None
+            seen = np.isfinite(values)
+            sums = np.stack([np.where(seen, values, 0), seen])
+            sums = sums.reshape(2, len(values), tile.height, ALIGNMENT, -1).sum(axis=3)
+            total, count = sums.reshape(2, len(values), *tile.shape, ALIGNMENT).sum(axis=4)
+            self.kept[tile] = total / np.where(count > 0, count, np.nan)
+        return self.kept[tile]
+
+
 def sheets_of(store: Store, name: str) -> tuple[Sheet, ...]:
     """A layer and its overviews, finest first. "fused" is the mosaic before refinement."""
     if name not in LAYERS:
         raise InputError(f"There is no layer {name!r}. Choose one of {', '.join(LAYERS)}.")
-    layout = store.layout
-    if layout is None:
-        raise unfinished(store)
+    layout = layout_of(store)
     layers = layout.layers(store.storage)
     if name == "mosaic":
         levels = layout.levels if store.complete else 0  # overviews are written last
@@ -55,6 +86,12 @@ def sheets_of(store: Store, name: str) -> tuple[Sheet, ...]:
     if name == "fused":
         return (Sheet(layers["weighted_sum"], layers["weight"], divided=True),)
     return (Sheet(layers[name], layers["weight"]),)
+
+
+def layout_of(store: Store) -> Layout:
+    if (layout := store.layout) is None:
+        raise unfinished(store)
+    return layout
 
 
 def unfinished(store: Store) -> InputError:

@@ -11,9 +11,11 @@ MOST_PIXELS = 64_000_000
 
 
 def write_picture(file: Path | BinaryIO, painted: np.ndarray, kind: str) -> None:
-    """`kind` is "png" or "jpeg". JPEG has no transparency, so it is black where there is no data."""
+    """`kind` is "png" or "jpeg". JPEG has no opacity, and is black where nothing was seen."""
     image = Image.fromarray(painted)
     if kind == "jpeg":
-        image.convert(image.mode.removesuffix("A")).save(file, kind, quality=92)
+        opaque = Image.new(image.mode.removesuffix("A"), image.size)
+        opaque.paste(image, mask=image)
+        opaque.save(file, kind, quality=92)
     else:
         image.save(file, kind, compress_level=1)
