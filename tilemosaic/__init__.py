@@ -1,1 +1,52 @@
 """Sharp, measurable mosaics from imaging-sonar and camera surveys."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from tilemosaic.errors import InputError
+
+if TYPE_CHECKING:
+    from tilemosaic.geometry.poses import Poses
+    from tilemosaic.output.export import export
+    from tilemosaic.pipeline.api import add, register, resume, run
+    from tilemosaic.pipeline.lazy import accumulate, refine
+    from tilemosaic.pipeline.live import LiveMosaic
+    from tilemosaic.readers.frames import Frames
+    from tilemosaic.readers.opening import open_frames
+
+__all__ = [
+    "Frames",
+    "InputError",
+    "LiveMosaic",
+    "Poses",
+    "accumulate",
+    "add",
+    "export",
+    "open_frames",
+    "refine",
+    "register",
+    "resume",
+    "run",
+]
+
+# Imported on first use, so that `tilemosaic --help` answers at once.
+_MODULES = {
+    "geometry.poses": ["Poses"],
+    "output.export": ["export"],
+    "pipeline.api": ["add", "register", "resume", "run"],
+    "pipeline.lazy": ["accumulate", "refine"],
+    "pipeline.live": ["LiveMosaic"],
+    "readers.frames": ["Frames"],
+    "readers.opening": ["open_frames"],
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -43,6 +43,10 @@ class Accumulator:
         splat(frame, pose, self.window.top, self.window.left, BELL, self.planes)
         add_spread(frame, pose, self.window.top, self.window.left, self.spread)
 
+    def merge(self, other: "Accumulator") -> None:
+        self.planes[...] += other.planes
+        self.spread[...] += other.spread
+
     def finish(self, blend: Blend) -> Sums:
         """The sums in the input's units. They take over the accumulator's memory."""
         bands = len(self.planes) // 2 - 1

@@ -6,12 +6,17 @@ import numpy as np
 from tilemosaic.geometry.frame import Frame
 
 
+def brightness(samples: np.ndarray) -> np.ndarray:
+    """The mean of the bands, as a new float32 array."""
+    values = samples.astype(np.float32, order="C")
+    if values.ndim == 2:
+        return values
+    return cv2.transform(values, np.full((1, values.shape[2]), 1 / values.shape[2]))
+
+
 def grey(frame: Frame) -> tuple[np.ndarray, np.ndarray]:
     """The frame's brightness, 0 where it has none, and 1 or 0 for where it has; both float32."""
-    values = frame.samples.astype(np.float32)
-    if values.ndim == 3:
-        values = cv2.transform(values, np.full((1, values.shape[2]), 1 / values.shape[2]))
-    valid = frame.sensor.valid
+    values, valid = brightness(frame.samples), frame.sensor.valid
     if frame.samples.dtype.kind == "f":
         valid = valid & np.isfinite(values)
     np.copyto(values, 0, where=~valid)

@@ -25,6 +25,10 @@ class Footprints:
     def moved(self, matrix: np.ndarray) -> Self:
         return replace(self, transform=matrix @ self.transform)
 
+    def take(self, positions: np.ndarray) -> Self:
+        rows = (column[positions] for column in (self.sensor, self.altitude, self.transform))
+        return type(self)(self.sensors, *rows)
+
     def polygons(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Batches of placed frames: their positions, and their corners (frames, corners, 2)."""
         for start in range(0, len(self.sensor), BATCH):

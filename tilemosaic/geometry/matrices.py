@@ -41,3 +41,9 @@ def jacobian(matrices: np.ndarray, points: np.ndarray) -> np.ndarray:
     depth = points @ matrices[..., 2, :2, None] + matrices[..., 2:, 2:]
     bend = project(matrices, points)[..., None] * matrices[..., None, 2:, :2]
     return (matrices[..., None, :2, :2] - bend) / depth[..., None]
+
+
+def zoom_of(matrices: np.ndarray) -> np.ndarray:
+    """By how much each transform enlarges lengths, about the origin of its plane."""
+    local = jacobian(matrices, np.zeros((1, 2)))[..., 0, :, :]
+    return np.sqrt(abs(local[..., 0, 0] * local[..., 1, 1] - local[..., 0, 1] * local[..., 1, 0]))

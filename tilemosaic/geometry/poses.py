@@ -1,10 +1,12 @@
 """Where every frame of a survey lies on the map, or why it lies nowhere."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Any, Self
 
 import numpy as np
+
+PER_FRAME = ("transform", "segment", "quality", "altitude", "georeferenced", "reason")
 
 
 class Reason(IntEnum):
@@ -14,11 +16,11 @@ class Reason(IntEnum):
     DAMAGED = 1
     NO_MATCH = 2
     NO_POSE = 3
-    NOT_SELECTED = 4
+    OTHER_LOOK = 4
 
     @property
     def text(self) -> str:
-        return ("", "damaged", "matches no other frame", "has no pose", "not selected")[self]
+        return ("", "damaged", "matches no other frame", "has no pose", "looks another way")[self]
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,3 +57,26 @@ class Poses:
     @property
     def placed(self) -> np.ndarray:
         return self.segment >= 0
+
+    def take(self, positions: np.ndarray) -> Self:
+        """Some of the frames, in rising order, with the links among them."""
+        links = self.links[np.isin(self.links, positions).all(axis=1)]
+        rows = {name: getattr(self, name)[positions] for name in PER_FRAME}
+        return replace(self, links=np.searchsorted(positions, links), **rows)
+
+    def followed_by(self, later: "Poses") -> Self:
+        """These frames and then others, on the same map."""
+        rows = {n: np.concatenate([getattr(self, n), getattr(later, n)]) for n in PER_FRAME}
+        links = np.concatenate([self.links, later.links + len(self)])
+        return replace(self, links=links, notes=self.notes + later.notes, **rows)
+
+    def without(self, frames: np.ndarray, reason: Reason) -> Self:
+        """The same poses, but with the placed ones among a mask of frames unplaced."""
+        dropped = frames & self.placed
+        return replace(
+            self,
+            transform=np.where(dropped[:, None, None], np.nan, self.transform),
+            segment=np.where(dropped, -1, self.segment),
+            georeferenced=self.georeferenced & ~dropped,
+            reason=np.where(dropped, reason, self.reason),
+        )

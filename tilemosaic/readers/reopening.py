@@ -24,12 +24,16 @@ def reopen_one(entry: Mapping[str, Any]) -> Frames:
             "Pass the same arrays once more."
         )
     frames = open_frames(list(entry["paths"]), **entry["read"])
+    check_content(frames, entry)
+    return frames
+
+
+def check_content(frames: Frames, entry: Mapping[str, Any]) -> None:
     if list(frames.recording_fingerprints().values()) != list(entry["content"]):
         raise InputError(
-            f"{', '.join(entry['paths'])}: this is not what the mosaic was made from. Give the "
+            f"{frames.sources[0].name}: this is not what the mosaic was made from. Give the "
             "original files, or make the mosaic anew with `tilemosaic run --overwrite`."
         )
-    return frames
 
 
 def in_one(parts: list[Frames]) -> Frames:

@@ -23,6 +23,7 @@ FOLDER = "work/leases"
 HEARTBEAT = 2.0  # seconds
 PATIENCE = 8.0  # seconds without a heartbeat after which a run on another machine counts as dead
 RELEASED = b"released"
+_WRITING = threading.Lock()  # a heartbeat must not bring a removed store back
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,19 @@ class Lease:
     def key(self) -> str:
         return f"{FOLDER}/{self.number}"
 
+    @property
+    def is_held(self) -> bool:
+        return _latest(self.storage) == self
+
+    def remove_store(self) -> None:
+        with _WRITING:
+            self.storage.remove()
+
     def check(self) -> None:
-        if _latest(self.storage) != self:
+        latest = _latest(self.storage)
+        if not latest.number:
+            raise InputError(f"{self.storage.address} cannot be seen from {socket.gethostname()}.")
+        if latest != self:
             raise InputError(
                 f"{self.storage.address}: another run has taken the store over. "
                 "Let it finish, or stop it and resume."
@@ -56,8 +68,9 @@ def leased(storage: Storage) -> Iterator[Lease]:
 
     def beat() -> None:
         while not ended.wait(HEARTBEAT):
-            with suppress(OSError):  # a full disk is for the tasks to report
-                storage.put({lease.key: _sign_of_life()})
+            with _WRITING, suppress(OSError, InputError):  # these are for the tasks to report
+                if lease.is_held:
+                    storage.put({lease.key: _sign_of_life()})
 
     heart = threading.Thread(target=beat, daemon=True)
     heart.start()
@@ -66,7 +79,7 @@ def leased(storage: Storage) -> Iterator[Lease]:
     finally:
         ended.set()
         heart.join()
-        if _latest(storage) == lease:
+        if lease.is_held:
             try:
                 storage.put({lease.key: RELEASED})
             except OSError:  # on a full disk, deleting still works

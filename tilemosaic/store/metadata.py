@@ -28,9 +28,14 @@ FRAME_NAMES = {
     "quality": "how well the frame fits the others, up to 1",
     "georeferenced": "whether navigation fixes the frame's segment",
     "reason": "why the frame is unplaced",
+    "box": "least x, least y, greatest x and greatest y of the frame on the map",
     "links": "frames whose submaps or pictures were matched",
 }
-FRAME_AXES = {"transform": ("frame", "row", "column"), "links": ("link", "end")}
+FRAME_AXES = {
+    "transform": ("frame", "row", "column"),
+    "box": ("frame", "bound"),
+    "links": ("link", "end"),
+}
 EARLIEST_DATE = 1e8  # smaller times count from the start of a recording, and not from 1970
 
 

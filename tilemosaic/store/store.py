@@ -14,7 +14,7 @@ from tilemosaic.geometry.poses import Poses, Reason
 from tilemosaic.store import lease
 from tilemosaic.store.layer import Layer, checksum
 from tilemosaic.store.layout import SUMS, Layout
-from tilemosaic.store.receipts import receipts_in, revoke
+from tilemosaic.store.receipts import Receipt, receipts_in, revoke
 from tilemosaic.store.storage import PARTIAL, Disk, Storage, storage_at
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ FORMAT = 1
 FORMAT_NAME = "tilemosaic_format"
 ROOT = "zarr.json"
 PARKED = "work/parked"  # chunks on their way to new keys, named by their place on the lattice
+TABLES = "tables"
 TILE_STAGES = ("accumulate", "refine", "overviews")  # those whose receipts vouch for chunks
 
 
@@ -62,7 +63,8 @@ class Store:
         if isinstance(self.storage, Disk) and self.storage.root.is_file():
             return False
         return all(
-            key.startswith(lease.FOLDER) or (key.startswith(ROOT) and key.endswith(PARTIAL))
+            key.startswith((lease.FOLDER, "work/request.json", self.table("").key))
+            or (key.startswith(ROOT) and key.endswith(PARTIAL))
             for key in self.storage.list_keys()
         )
 
@@ -119,6 +121,14 @@ class Store:
 
     def write_note(self, name: str, value: Any) -> None:
         self.storage.put({f"work/{name}.json": json.dumps(value).encode()})
+
+    def progress(self) -> dict[str, Any]:
+        """The stage that the latest run reached, and how many of its tasks are done."""
+        return self.read_note("progress") or {"stage": "the start", "done": 0, "total": 0}
+
+    def table(self, fingerprint: str) -> Receipt:
+        """The store's own copy of a pose table or a navigation log."""
+        return Receipt(self.storage, TABLES, fingerprint)
 
     def create(self) -> None:
         root = {"zarr_format": 3, "node_type": "group"}

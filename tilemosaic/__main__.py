@@ -1,0 +1,3 @@
+from tilemosaic.cli import main
+
+main()

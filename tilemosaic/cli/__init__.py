@@ -1,0 +1,21 @@
+"""The command line: arguments, progress and messages, and nothing else."""
+
+import os
+import sys
+
+from tilemosaic.errors import InputError, NoSpaceError
+
+
+def main() -> None:
+    """Exit status: 0 done, 2 wrong input or options, 130 interrupted, 1 anything else."""
+    # Tasks are the threads. A BLAS pool would only spin beside them, from the moment it is loaded.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        from tilemosaic.cli.commands import app
+
+        app(prog_name="tilemosaic")
+    except (InputError, NoSpaceError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except KeyboardInterrupt:
+        sys.exit(130)

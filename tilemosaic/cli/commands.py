@@ -1,0 +1,206 @@
+"""The commands. Each imports what it needs only when it runs."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tilemosaic.cli import options as o
+from tilemosaic.cli.options import PICTURE, PLACING, option
+from tilemosaic.errors import InputError
+from tilemosaic.pipeline.settings import (
+    BlendChoice,
+    ModelChoice,
+    RefineChoice,
+    RegisterChoice,
+    Settings,
+)
+
+app = typer.Typer(
+    help="Turn the frames of a sonar or camera survey into one sharp, measurable map.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+@app.command()
+def run(
+    inputs: o.Inputs,
+    output: Annotated[str, typer.Option("--output", "-o", metavar="STORE", help="Where it goes.")],
+    resolution: Annotated[float | None, option("The size of a pixel.", "METRES", PICTURE)] = None,
+    scale: Annotated[float | None, option("Mosaic pixels per frame pixel.", "N", PICTURE)] = None,
+    blend: Annotated[BlendChoice, option("How frames are weighed.", panel=PICTURE)] = "map",
+    refine: Annotated[RefineChoice, option("The form of DA-ICM.", panel=PICTURE)] = "deblur",
+    psf: Annotated[
+        float | None, option("The sensor's blur, as a sigma.", "SAMPLES", PICTURE)
+    ] = None,
+    look: Annotated[
+        float | None, option("Fuse only the frames that look this way.", "DEGREES", PICTURE)
+    ] = None,
+    poses: o.PosesFile = None,
+    nav: o.NavFile = None,
+    nav_offset: o.NavOffset = 0.0,
+    crs: Annotated[
+        str | None, option("Of eastings and northings, and the map.", None, PLACING)
+    ] = None,
+    model: Annotated[ModelChoice, option("How frames may move.", panel=PLACING)] = "auto",
+    register: Annotated[RegisterChoice, option("How they are matched.", panel=PLACING)] = "auto",
+    sensor: o.SensorFile = None,
+    altitude: o.Altitude = None,
+    frames: o.Selection = None,
+    range: o.Range = None,
+    crop: o.Crop = None,
+    tile: Annotated[int, option("The side of a chunk. Default: 512.", "PIXELS", o.RUNNING)] = 512,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
+    memory: o.Memory = None,
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Build a mosaic. The same command again resumes it."""
+    settings = Settings(
+        resolution=resolution, scale=scale, crs=crs, model=model, register=register, look=look,
+        blend=blend, refine=refine, psf=psf, tile=tile,
+    )  # fmt: skip
+    from tilemosaic.cli.progress import watched
+    from tilemosaic.pipeline import jobs
+    from tilemosaic.pipeline.request import Part
+
+    with watched(output, workers, scheduler, memory) as resources:
+        part = Part.open(
+            inputs, poses=poses, nav=nav, nav_offset=nav_offset,
+            sensor=sensor, altitude=altitude, frames=frames, range=range, crop=crop,
+        )  # fmt: skip
+        jobs.run(part, output, settings, resources, overwrite=overwrite)
+
+
+@app.command()
+def resume(
+    store: o.StoreArgument,
+    more_inputs: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
+    inputs: Annotated[list[str] | None, option("Where the inputs are now.", "MOVED...")] = None,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
+    memory: o.Memory = None,
+) -> None:
+    """Finish a mosaic that was interrupted, and mend what is damaged."""
+    from tilemosaic.cli.progress import watched
+    from tilemosaic.pipeline import jobs
+
+    with watched(store, workers, scheduler, memory) as resources:
+        jobs.resume(store, resources, [*(inputs or []), *(more_inputs or [])] or None)
+
+
+@app.command()
+def add(
+    store: o.StoreArgument,
+    inputs: o.Inputs,
+    poses: o.PosesFile = None,
+    nav: o.NavFile = None,
+    nav_offset: o.NavOffset = 0.0,
+    sensor: o.SensorFile = None,
+    altitude: o.Altitude = None,
+    frames: o.Selection = None,
+    range: o.Range = None,
+    crop: o.Crop = None,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
+    memory: o.Memory = None,
+) -> None:
+    """Extend a mosaic. The frames that it has stay where they are."""
+    from tilemosaic.cli.progress import watched
+    from tilemosaic.pipeline import jobs
+    from tilemosaic.pipeline.request import Part
+
+    with watched(store, workers, scheduler, memory) as resources:
+        part = Part.open(
+            inputs, poses=poses, nav=nav, nav_offset=nav_offset,
+            sensor=sensor, altitude=altitude, frames=frames, range=range, crop=crop,
+        )  # fmt: skip
+        jobs.add(store, part, resources)
+
+
+@app.command()
+def info(
+    path: Annotated[str, typer.Argument(metavar="STORE|INPUT")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    verify: Annotated[bool, typer.Option("--verify", help="Check every chunk of a store.")] = False,
+    sensor: o.SensorFile = None,
+) -> None:
+    """Tell what a store or an input holds."""
+    from tilemosaic.cli import facts
+
+    found = facts.about(path, sensor=sensor, verify=verify)
+    print(json.dumps(found, indent=2) if as_json else facts.as_text(found))
+    if found.get("damaged"):
+        raise typer.Exit(1)
+
+
+@app.command()
+def export(
+    store: o.StoreArgument,
+    output: Annotated[str, typer.Argument(help=".tif .png .jpg .nc .ome.zarr .csv or .geojson")],
+    layer: Annotated[str, option("mosaic, fused, std_error, weight or weighted_sum.")] = "mosaic",
+    window: Annotated[
+        tuple[float, float, float, float] | None, option("On the map.", "XMIN YMIN XMAX YMAX")
+    ] = None,
+    resolution: Annotated[float | None, option("The size of a pixel, in map units.")] = None,
+    eight_bit: Annotated[bool, typer.Option("--8bit", help="Stretch a GeoTIFF to 8 bits.")] = False,
+    stretch: Annotated[tuple[float, float] | None, option("Black and white.", "LOW HIGH")] = None,
+    colour_map: Annotated[str | None, option("grey, amber, viridis or magma.", "NAME")] = None,
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Write the mosaic, or its poses, as a file. The kind follows the name."""
+    from tilemosaic.output.export import export
+
+    notes = export(
+        store, output, layer=layer, window=window, resolution=resolution, eight_bit=eight_bit,
+        stretch=stretch, colour_map=colour_map, overwrite=overwrite,
+    )  # fmt: skip
+    print(*notes, f"Wrote {output}", sep="\n")
+
+
+@app.command()
+def report(
+    store: o.StoreArgument,
+    output: Annotated[str, typer.Option("--output", "-o", metavar="FILE.html", help="The page.")],
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Write one HTML file that shows the mosaic and says where to trust it."""
+    from tilemosaic.output.report import report
+
+    report(store, output, overwrite=overwrite)
+    print(f"Wrote {output}")
+
+
+@app.command()
+def view(
+    store: o.StoreArgument,
+    port: Annotated[int, option("Default: any that is free.")] = 0,
+    browser: Annotated[bool, typer.Option(help="Open the page in a browser.")] = True,
+) -> None:
+    """Look at a mosaic in the browser, also while it is being built."""
+    import webbrowser
+
+    from tilemosaic.output.viewer.server import serve
+
+    with serve(store, port=port) as server:
+        print(f"Showing {store} at {server.url} (Ctrl-C ends it)", flush=True)
+        if browser:
+            webbrowser.open(server.url)
+        server.serve_forever()
+
+
+@app.command()
+def demo(folder: Annotated[Path, typer.Argument(help="Where it goes.")] = Path("demo")) -> None:
+    """Simulate a sonar survey, mosaic it, and write a picture."""
+    from tilemosaic.simulate.demo import demo_survey
+
+    store, picture = folder / "mosaic.zarr", folder / "mosaic.png"
+    if not store.exists() and (picture.exists() or (folder / "survey.aris").exists()):
+        raise InputError(f"{folder} holds files that the demo would replace. Name another folder.")
+    typer.echo("Simulating a sonar survey of a wreck", err=True)
+    run([str(demo_survey(folder))], str(store))
+    export(str(store), str(picture), colour_map="amber", overwrite=True)

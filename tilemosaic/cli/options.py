@@ -1,0 +1,33 @@
+"""The options that several commands share."""
+
+from typing import Annotated, Any
+
+import typer
+
+
+def option(help: str, metavar: str | None = None, panel: str | None = None) -> Any:
+    return typer.Option(help=help, metavar=metavar, rich_help_panel=panel, show_default=False)
+
+
+READING, PLACING, PICTURE, RUNNING = "Reading", "Placing the frames", "The picture", "Running"
+
+StoreArgument = Annotated[
+    str, typer.Argument(metavar="STORE", help="A mosaic's folder or address.")
+]
+Inputs = Annotated[
+    list[str], typer.Argument(metavar="INPUT...", help="Recordings, videos or folders of pictures.")
+]
+SensorFile = Annotated[str | None, option("Geometry that the files do not carry.", "TOML", READING)]
+Altitude = Annotated[
+    float | None, option("The sonar's distance from the surface.", "METRES", READING)
+]
+Selection = Annotated[str | None, option("Use only these frames.", "START:STOP:STEP", READING)]
+Range = Annotated[str | None, option("Use only this range, in metres.", "NEAR:FAR", READING)]
+Crop = Annotated[str | None, option("Use only these pixels.", "LEFT:TOP:RIGHT:BOTTOM", READING)]
+PosesFile = Annotated[str | None, option("Exact poses: no registration.", "CSV", PLACING)]
+NavFile = Annotated[str | None, option("A GPS or vehicle log: CSV, NMEA or GPX.", "FILE", PLACING)]
+NavOffset = Annotated[float, option("Seconds to add to the log's times.", "SECONDS", PLACING)]
+Workers = Annotated[int | None, option("Threads. Default: one for each core.", "N", RUNNING)]
+Scheduler = Annotated[str | None, option("Run on this Dask cluster.", "ADDRESS", RUNNING)]
+Memory = Annotated[str | None, option("Such as 4GB. Default: the machine's.", "SIZE", RUNNING)]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is there.")]

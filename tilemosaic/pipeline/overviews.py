@@ -1,0 +1,60 @@
+"""The overview stage: each level of the pyramid is made tile by tile from the one below."""
+
+from collections import defaultdict
+from functools import partial
+
+import cv2
+import numpy as np
+
+from tilemosaic.geometry.grid import Window
+from tilemosaic.pipeline.work import Work
+from tilemosaic.store.layer import Layer, write_tiles
+from tilemosaic.store.layout import Layout, overview_path
+from tilemosaic.store.receipts import Arrays, fingerprint
+
+STAGE = "overviews"
+
+
+def build_overviews(work: Work, layout: Layout, mosaic: dict[Window, str]) -> None:
+    """`mosaic` holds a fingerprint for each of its occupied tiles."""
+    layers = layout.layers(work.store.storage)
+    pyramid = [layers[overview_path(level)] for level in range(layout.levels + 1)]
+    names, children = [mosaic], []
+    for below, above in zip(pyramid, pyramid[1:], strict=False):
+        families = defaultdict(list)
+        for tile in sorted(names[-1]):
+            row, column = below.tiling.index_of(tile)
+            families[above.tiling.tile_at(row // 2, column // 2)].append(tile)
+        children.append(list(families.items()))
+        names.append(
+            {
+                parent: fingerprint(
+                    parent, [(below.tiling.index_of(t), names[-1][t]) for t in tiles]
+                )
+                for parent, tiles in families.items()
+            }
+        )
+    occupied = {layer: set(tiles) for layer, tiles in zip(pyramid[1:], names[1:], strict=True)}
+    work.clear_for(STAGE, [name for level in names[1:] for name in level.values()], occupied)
+    for level, family in enumerate(children):
+        tasks = [partial(_halve, *pyramid[level : level + 2], *each) for each in family]
+        work.run(STAGE, list(names[level + 1].values()), tasks.__getitem__)
+
+
+def _halve(below: Layer, above: Layer, parent: Window, tiles: list[Window]) -> Arrays:
+    """Each pixel is the mean of those of its four that were seen."""
+    half = parent.height // 2
+    picture = np.full((above.bands, *parent.shape), np.nan, np.float32)
+    chunks = [(tile, values) for tile in tiles if (values := below.read_tile(tile)) is not None]
+    for tile, values in chunks:
+        row, column = (index % 2 * half for index in below.tiling.index_of(tile))
+        seen = _quarter_means((values[0] == values[0]).astype(np.float32))
+        seen[seen == 0] = np.nan
+        for band, target in zip(values, picture, strict=True):
+            means = _quarter_means(cv2.patchNaNs(band, 0))
+            np.divide(means, seen, out=target[row : row + half, column : column + half])
+    return write_tiles([(above, parent, picture if chunks else None)])
+
+
+def _quarter_means(values: np.ndarray) -> np.ndarray:
+    return cv2.resize(values, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)

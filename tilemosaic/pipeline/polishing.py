@@ -1,0 +1,75 @@
+"""The last alignment of each frame, to the fusion of all passes over its place."""
+
+from collections import defaultdict
+from functools import partial
+
+import numpy as np
+
+from tilemosaic.geometry.matrices import Model, project
+from tilemosaic.pipeline.batches import cut
+from tilemosaic.pipeline.tracking import BATCH, Stored, Tracked, load_submaps
+from tilemosaic.pipeline.work import Task, Work
+from tilemosaic.readers.frames import Frames
+from tilemosaic.registration.direct.pyramid import pyramid
+from tilemosaic.registration.direct.submap import Submap
+from tilemosaic.registration.graph.placement import Placement
+from tilemosaic.store.receipts import Arrays, fingerprint
+
+NEIGHBOURS = 10  # submaps, at most, that are laid over a frame's own
+STEPS = 3
+FURTHEST = 3.0  # pixels of the submap; a frame that wants to move further has lost its footing
+
+Layers = list[tuple[Stored, np.ndarray]]  # submaps, and their poses in the plane of the first
+
+
+def polish(
+    work: Work, frames: Frames, tracked: Tracked, placement: Placement, model: Model, first: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each frame's pose in its submap, and its quality. Frames before `first` stay as they are."""
+    node, local = tracked.nodes.of_frame, tracked.nodes.local.copy()
+    neighbours = defaultdict(list)
+    for one, other in placement.pairs.tolist():
+        neighbours[one].append(other)
+        neighbours[other].append(one)
+
+    def layers_over(own: int) -> Layers:
+        nodes = [own, *neighbours[own][:NEIGHBOURS]]
+        poses = np.linalg.solve(placement.matrices[own], placement.matrices[nodes])
+        return [(tracked.stored[each], pose) for each, pose in zip(nodes, poses, strict=True)]
+
+    linked, digests = first + np.flatnonzero(node[first:] >= 0), frames.digests()
+    batches = [linked[batch] for batch in cut(frames.table["recording"][linked], BATCH)]
+
+    def task_of(index: int) -> Task:
+        batch = batches[index]
+        layers = {own: layers_over(own) for own in set(node[batch].tolist())}
+        return partial(_polish_batch, frames.take(batch), node[batch], local[batch], layers, model)
+
+    solved = fingerprint(placement.matrices, placement.pairs, model)
+    fingerprints = [fingerprint(digests[batch], local[batch], solved) for batch in batches]
+    quality = tracked.correlation.copy()
+    for batch, receipt in zip(batches, work.run("alignment", fingerprints, task_of), strict=True):
+        local[batch], quality[batch] = receipt.load("local", "quality").values()
+    return local, quality
+
+
+def _polish_batch(
+    frames: Frames, node: np.ndarray, local: np.ndarray, layers: dict[int, Layers], model: Model
+) -> Arrays:
+    submaps = load_submaps([stored for each in layers.values() for stored, _ in each])
+    finest = {stored: (submap.levels[-1].as_frame(),) for stored, submap in submaps.items()}
+    local, quality = local.copy(), np.zeros(len(frames))
+    for own in np.unique(node).tolist():
+        submap = submaps[layers[own][0][0]]
+        sizes, outline = submap.sizes[-1:], finest[layers[own][0][0]][0].outline
+        fused = Submap.empty(outline, 0, sizes)
+        for stored, pose in layers[own]:
+            fused.add(finest[stored], pose)
+        for index in np.flatnonzero(node == own):
+            detail = pyramid(frames[index], sizes)
+            fit = fused.fit(detail, local[index], model, STEPS)
+            corners = project(np.stack([fit.pose, local[index]]), detail[0].outline)
+            if abs(corners[0] - corners[1]).max() < FURTHEST * sizes[0]:
+                local[index] = fit.pose
+            quality[index] = fit.correlation
+    return {"local": local, "quality": quality}

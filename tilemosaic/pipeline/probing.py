@@ -1,0 +1,63 @@
+"""The tasks that choose how to register, from a few short runs of frames."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from tilemosaic.geometry.matrices import Model
+from tilemosaic.geometry.sensor import Polar
+from tilemosaic.pipeline.batches import cut, spread
+from tilemosaic.pipeline.work import Work
+from tilemosaic.readers.frames import Frames
+from tilemosaic.registration.direct import probe
+from tilemosaic.store.receipts import Arrays, fingerprint
+
+CAMERA_RUNS, CAMERA_RUN = 5, 12
+SONAR_RUNS, SONAR_RUN = 6, 160
+
+
+def camera_model(work: Work, frames: Frames) -> Model | None:
+    """The simplest model that tracks a camera; None if its frames do not follow one another."""
+    runs = cut(frames.table["recording"], CAMERA_RUN)
+    runs = [runs[index] for index in spread(np.arange(len(runs)), CAMERA_RUNS)]
+    misfits = _probe(work, frames, runs, probe.misfits)
+    tracked = np.isfinite(misfits).all(axis=1)
+    return probe.simplest_model(misfits[tracked]) if tracked.mean() > 0.5 else None
+
+
+def estimate_altitudes(work: Work, frames: Frames) -> tuple[Frames, tuple[str, ...]]:
+    """Give an altitude to each sonar recording that has none, if its motion shows one."""
+    if not isinstance(frames.sensors[0], Polar):
+        return frames, ()
+    recording, altitude = frames.table["recording"], frames.table["altitude"].astype(float)
+    runs, notes = [], []
+    for own in cut(recording, len(frames)):
+        if (known := own[np.isfinite(altitude[own])]).size:
+            altitude[own] = np.interp(own, known, altitude[known])  # an altimeter drops out
+        elif not frames.sensor(own[0]).altitude:  # type: ignore[attr-defined]
+            pieces = cut(np.zeros(len(own)), SONAR_RUN)
+            runs += [own[pieces[index]] for index in spread(np.arange(len(pieces)), SONAR_RUNS)]
+    found = _probe(work, frames, runs, probe.altitude_of)
+    owners = np.array([recording[run[0]] for run in runs])
+    for own in np.unique(owners):
+        estimates, first = found[(owners == own) & np.isfinite(found)], np.argmax(recording == own)
+        if estimates.size and (estimate := round(float(np.median(estimates)), 3)):
+            altitude[recording == own] = estimate
+            name = frames.sources[frames.table["source"][first]].name
+            notes.append(f"{name} records no altitude; its motion shows {estimate:.2f} m.")
+    return frames.at_altitude(altitude), tuple(notes)
+
+
+def _probe(work: Work, frames: Frames, runs: list[np.ndarray], measure: Callable) -> np.ndarray:
+    digests = frames.digests()
+    receipts = work.run(
+        "probing",
+        [fingerprint(digests[run], measure.__name__) for run in runs],
+        lambda index: partial(_measured, measure, frames.take(runs[index])),
+    )
+    return np.array([receipt.load()["result"] for receipt in receipts])
+
+
+def _measured(measure: Callable, frames: Frames) -> Arrays:
+    return {"result": np.asarray(measure(frames))}

@@ -1,0 +1,53 @@
+"""The options that shape a mosaic, under the names that the command line gives them."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, get_args, get_type_hints
+
+from tilemosaic.errors import InputError
+
+ModelChoice = Literal["auto", "translation", "rigid", "similarity", "affine", "homography"]
+RegisterChoice = Literal["auto", "direct", "features"]
+BlendChoice = Literal["map", "msnr", "mean"]
+RefineChoice = Literal["deblur", "denoise", "discrete", "none"]
+TILE_STEP, LARGEST_TILE = 16, 4096
+WIDEST_PSF = 8.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Plain values, checked at once. None leaves a choice to the data."""
+
+    resolution: float | None = None  # the side of a pixel, in metres
+    scale: float | None = None  # mosaic pixels for each frame pixel
+    crs: str | None = None
+    model: ModelChoice = "auto"
+    register: RegisterChoice = "auto"
+    look: float | None = None  # keep frames that look this way: degrees clockwise from up the map
+    blend: BlendChoice = "map"
+    refine: RefineChoice = "deblur"
+    psf: float | None = None  # standard deviation of the sensor's blur, in samples
+    tile: int = 512
+
+    def __post_init__(self) -> None:
+        for name in ("model", "register", "blend", "refine"):
+            choices = get_args(get_type_hints(Settings)[name])
+            if getattr(self, name) not in choices:
+                raise InputError(
+                    f"--{name} {getattr(self, name)} is not known. Choose {', '.join(choices)}."
+                )
+        for name in ("resolution", "scale", "psf"):
+            value = getattr(self, name)
+            if value is not None and not 0 < value < math.inf:
+                raise InputError(f"--{name} is {value}; give a number above 0.")
+        if self.resolution and self.scale:
+            raise InputError("--resolution and --scale both set the pixel size; give only one.")
+        if self.psf and self.psf > WIDEST_PSF:
+            raise InputError(f"--psf is {self.psf}; give at most {WIDEST_PSF:g} samples.")
+        if self.look is not None and not abs(self.look) <= 360:
+            raise InputError(f"--look is {self.look}; give degrees from 0 to 360.")
+        if self.tile % TILE_STEP or not 2 * TILE_STEP <= self.tile <= LARGEST_TILE:
+            raise InputError(
+                f"--tile is {self.tile}; give a multiple of {TILE_STEP} from {2 * TILE_STEP} to "
+                f"{LARGEST_TILE}, such as 512."
+            )

@@ -1,0 +1,117 @@
+"""Loop closure: which submaps may show the same place, and whether they do."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tilemosaic.geometry.matrices import Model, project
+from tilemosaic.registration.direct.search import search
+from tilemosaic.registration.direct.submap import Fit, Submap
+
+NEAREST = 48  # submaps looked at around each, so that hovering costs no more than travelling
+PASSES = 3  # other passes that each submap is linked to
+DRIFT = 0.02  # how far tracking may stray, as a share of the way travelled
+LEAST_OVERLAP = 0.2
+LEAST_CORRELATION = 0.35
+LEAST_UNGUIDED = 0.5  # for a match that no track predicts
+TURN_DRIFT = np.radians(3)  # with no drift; as much again for each tenth of a submap's size
+ERROR_FACTOR = 4.0  # neighbouring pixels share their noise, and the ties share the measurement
+LEAST_ERROR = 0.02  # pixels
+TIES = np.array([(0, 0), (1, 1), (1, -1), (-1, -1), (-1, 1)])  # in the overlap's deviations
+
+
+class Link(NamedTuple):
+    ties: np.ndarray  # (2, ties, 2): in the first submap's plane, and in the second's
+    error: float
+
+
+def propose(
+    outlines: np.ndarray, group: np.ndarray, travelled: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of submaps that may overlap, and by how many of their sizes each pair may be off.
+
+    `outlines` (submaps, corners, 2) are in time order, in planes that are shared within each
+    `group`. `travelled` is the way from the start, in the same units.
+    """
+    import shapely
+    from scipy.spatial import KDTree
+
+    shapes = shapely.convex_hull(shapely.multipoints(outlines))
+    areas, centres = shapely.area(shapes), outlines.mean(axis=1)
+    apart = np.column_stack([centres, group * 10 * (np.ptp(outlines) + 1)])
+    nearest = KDTree(apart).query(apart, np.arange(min(NEAREST, len(apart))) + 1)[1]
+    first, second = np.repeat(np.arange(len(apart)), nearest.shape[1]), np.sort(nearest).ravel()
+    sizes = np.ptp(outlines, axis=1).max(axis=1)
+    drift = DRIFT * abs(travelled[first] - travelled[second])
+    distance = np.hypot(*(centres[first] - centres[second]).T)
+    near = (first != second) & (group[first] == group[second])
+    near &= distance < (sizes[first] + sizes[second]) / 2 + drift
+    first, second, drift, distance = first[near], second[near], drift[near], distance[near]
+    shared = shapely.area(shapely.intersection(shapes[first], shapes[second]))
+    overlap = shared / np.maximum(np.minimum(areas[first], areas[second]), 1e-30)
+    gap = shapely.distance(shapes[first], shapes[second]) + LEAST_OVERLAP * sizes[first]
+    possible = (overlap > LEAST_OVERLAP) | (gap < drift)
+    merit = overlap - 0.01 * distance / sizes[first]
+    chosen = np.flatnonzero(possible)[
+        _best_of_passes(first[possible], second[possible], merit[possible])
+    ]
+    pairs, index = np.unique(
+        np.sort(np.stack([first[chosen], second[chosen]], axis=1)), axis=0, return_index=True
+    )
+    return pairs, (drift / sizes[first])[chosen][index]
+
+
+def _best_of_passes(first: np.ndarray, second: np.ndarray, merit: np.ndarray) -> np.ndarray:
+    """The next two submaps, and the best one of each of a few other passes; as a mask."""
+    chosen = (second > first) & (second <= first + 2)
+    starts = np.ones(len(first), bool)
+    starts[1:] = (np.diff(first) != 0) | (np.diff(second) > 2) | (np.diff(second // 8) != 0)
+    passes = np.cumsum(starts)
+    others = np.flatnonzero(abs(first - second) > 4)
+    by_merit = others[np.lexsort((-merit[others], passes[others]))]
+    best = by_merit[np.unique(passes[by_merit], return_index=True)[1]]
+    best = best[np.lexsort((-merit[best], first[best]))]
+    rank = np.arange(len(best)) - np.searchsorted(first[best], first[best])
+    chosen[best[rank < PASSES]] = True
+    return chosen
+
+
+def close_loop(
+    first: Submap, second: Submap, guess: np.ndarray, drift: float, model: Model
+) -> Link | None:
+    """Verify a proposal. `guess` leads from the second submap's plane to the first's."""
+    moving, size = second.as_frame(), np.ptp(first.outline, axis=0).max()
+    fit = first.fit(moving, guess, model)
+    if not fit.holds(LEAST_UNGUIDED):
+        turn = min(TURN_DRIFT * (1 + 10 * drift), np.radians(30))
+        fit = search(first, moving, guess, model, turn=turn, reach=(drift + 0.1) * size)
+    middle = second.outline.mean(axis=0, keepdims=True)
+    moved = np.linalg.norm(project(fit.pose, middle) - project(guess, middle))
+    least = LEAST_CORRELATION if moved < 0.05 * size else LEAST_UNGUIDED
+    return _link(first, fit) if fit.holds(least) else None
+
+
+def join(first: Submap, second: Submap, guess: np.ndarray | None, model: Model) -> Link | None:
+    """Link two submaps that no track relates: from a guess if there is one, else by a search."""
+    moving = second.as_frame()
+    if guess is None:
+        fit = search(first, moving, np.eye(3), model, turn=np.pi)
+    else:
+        fit = first.fit(moving, guess, model)
+    return _link(first, fit) if fit.holds(LEAST_UNGUIDED) else None
+
+
+def tracked_link(outline: np.ndarray, to_first: np.ndarray, pixel: float) -> Link:
+    """What the tracker itself says of two submaps in a row. `outline` is that of the second."""
+    points = outline.mean(axis=0) + TIES * outline.std(axis=0)
+    return Link(np.stack([project(to_first, points), points]), 0.5 * pixel)
+
+
+def _link(first: Submap, fit: Fit) -> Link:
+    """A fit as ties that are spread as the shared detail is, and so weigh a turn as it does."""
+    level = first.levels[-1]
+    _, _, error, x, y, xx, xy, yy = fit.report
+    variances, axes = np.linalg.eigh([[xx - x * x, xy - x * y], [xy - x * y, yy - y * y]])
+    points = project(level.to_plane, (x, y) + TIES * np.sqrt(np.maximum(variances, 1)) @ axes.T)
+    ties = np.stack([points, project(np.linalg.inv(fit.pose), points)])
+    return Link(ties, level.size * np.hypot(ERROR_FACTOR * error, LEAST_ERROR))

@@ -1,0 +1,112 @@
+"""Short trial tracks, to learn what the files do not say: the motion model, and the altitude."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from tilemosaic.geometry.frame import Frame
+from tilemosaic.geometry.matrices import Model, project
+from tilemosaic.geometry.sensor import Polar
+from tilemosaic.registration.direct.pyramid import pixel_sizes, pyramid
+from tilemosaic.registration.direct.submap import Submap
+from tilemosaic.registration.direct.tracker import Tracker
+
+CAMERA_MODELS: tuple[Model, ...] = ("similarity", "affine", "homography")
+LONGEST_STEP = 0.25  # of a frame's size; stills that lie further apart are matched by features
+GROUP = 6  # frames fused at each end of the baseline that shows the altitude
+BASELINE, SHORTEST_BASELINE = 0.25, 0.06  # of the sonar's reach
+HIGHEST = 0.7  # of the sonar's reach
+LEAST_GAIN = 0.03  # the share of the misfit at altitude 0 that an altitude must explain
+
+
+def misfits(frames: Sequence[Frame]) -> np.ndarray:
+    """The unexplained variance between two frames of a run, under each of `CAMERA_MODELS`.
+
+    All are NaN if the frames cannot be tracked.
+    """
+    first = frames[0]
+    poses = _track(frames, "similarity", LONGEST_STEP * np.ptp(first.sensor.outline, axis=0).max())
+    if len(poses) < min(3, len(frames)) or len(frames) < 2:
+        return np.full(len(CAMERA_MODELS), np.nan)
+    sizes = pixel_sizes(first.sensor)
+    submap = Submap.empty(first.sensor.outline, 0, sizes)
+    submap.add(pyramid(first, sizes), np.eye(3))
+    last = pyramid(frames[len(poses) - 1], sizes)
+    fits = (submap.fit(last, poses[-1], model, steps=12) for model in CAMERA_MODELS)
+    return np.array([1 - fit.correlation**2 for fit in fits])
+
+
+def simplest_model(misfit: np.ndarray) -> Model:
+    """From the `misfits` of several runs: a freer model must earn its freedom."""
+    excess = np.nanmedian(misfit / np.maximum(misfit.min(axis=1, keepdims=True), 1e-3), axis=0)
+    return CAMERA_MODELS[int(np.argmax(excess < 1.15))]
+
+
+def altitude_of(frames: Sequence[Frame]) -> float:
+    """The altitude at which both ends of a run agree best; NaN if the motion does not show it.
+
+    Taken at a wrong altitude, near things and far things seem to move by different amounts.
+    """
+    sensor = frames[0].sensor
+    assert isinstance(sensor, Polar)
+    reach = sensor.start + sensor.step * sensor.shape[0]
+    poses = _track(frames, "rigid", BASELINE * reach, point=(0, 0))
+    if len(poses) < 2 * GROUP or np.hypot(*poses[-1][:2, 2]) < SHORTEST_BASELINE * reach:
+        return np.nan
+    ends = [
+        (list(frames[first : first + GROUP]), poses[first:]) for first in (0, len(poses) - GROUP)
+    ]
+    guess = poses[-GROUP]
+
+    def misfit(altitude: float) -> float:
+        nonlocal guess
+        near, far = (_fused(*end, replace(sensor, altitude=altitude)) for end in ends)
+        fit = near.fit(far.as_frame(), guess, "rigid", steps=10)
+        guess = fit.pose if fit.holds(0.2) else guess
+        tried[altitude] = 1 - max(fit.correlation, 0) ** 2, guess
+        return tried[altitude][0]
+
+    tried: dict[float, tuple[float, np.ndarray]] = {}
+    # The distortion grows with the square of the altitude, so the steps shrink as it rises.
+    for altitude in HIGHEST * reach * np.linspace(0, 1, 12) ** 0.75:
+        if misfit(altitude) > 1.5 * min(tried.values(), key=lambda each: each[0])[0]:
+            break
+    best = min(tried, key=lambda altitude: tried[altitude][0])
+    if tried[best][0] > (1 - LEAST_GAIN) * tried[0][0]:
+        return 0.0
+    guess = tried[best][1]
+    for step in 0.03 * reach, 0.015 * reach:
+        low, middle, high = (misfit(best + offset) for offset in (-step, 0, step))
+        best += step * np.clip((low - high) / max(2 * (low - 2 * middle + high), 1e-9), -1.5, 1.5)
+    return float(best)
+
+
+def _track(
+    frames: Sequence[Frame], model: Model, far: float, point: tuple[float, float] | None = None
+) -> list[np.ndarray]:
+    """Poses from the first frame on, until tracking fails or `point` has moved `far`."""
+    tracker, poses = Tracker(model), [np.eye(3)]
+    for index, frame in enumerate(frames):
+        fit = tracker.add(index, frame)
+        if not index:
+            start = np.array([point or frame.sensor.outline.mean(axis=0)], float)
+            continue
+        if not fit or not tracker.trail or tracker.trail.length <= index:
+            break
+        poses.append(tracker.trail.pose)
+        if np.linalg.norm(project(poses[-1], start) - start) > far:
+            break
+    return poses
+
+
+def _fused(frames: list[Frame], poses: list[np.ndarray], sensor: Polar) -> Submap:
+    sizes = pixel_sizes(sensor)
+    submap = Submap.empty(sensor.outline, 8 * sizes[0], sizes)
+    for index, (frame, pose) in enumerate(zip(frames, poses, strict=False)):
+        detail, local = (
+            pyramid(replace(frame, sensor=sensor), sizes),
+            np.linalg.solve(poses[0], pose),
+        )
+        submap.add(detail, submap.fit(detail[-1:], local, "rigid").pose if index else local)
+    return submap

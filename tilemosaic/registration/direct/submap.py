@@ -1,0 +1,142 @@
+"""Submaps: a few dozen frames fused in the plane of the first. They are nearly free of speckle."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import cv2
+import numpy as np
+
+from tilemosaic.fusion.kernel import TENT, Weighted, splat, weighted
+from tilemosaic.geometry.grid import Window
+from tilemosaic.geometry.matrices import GENERATORS, Model, project, similarity
+from tilemosaic.geometry.sensor import Raster
+from tilemosaic.registration.direct.align import align
+from tilemosaic.registration.direct.pyramid import Pyramid
+
+STEPS = 6  # at most, on each level
+SIGNIFICANCE = 15.0  # more than another scene reaches at the best of thousands of places
+
+
+class Fit(NamedTuple):
+    """How a frame, or another submap, lies on a submap."""
+
+    pose: np.ndarray  # from its plane to the submap's
+    report: np.ndarray  # as `align` gives it, on the finest level
+
+    @property
+    def correlation(self) -> float:
+        return self.report[0]
+
+    @property
+    def pixels(self) -> float:
+        return self.report[1]
+
+    @property
+    def significance(self) -> float:
+        return self.correlation * self.pixels**0.5
+
+    def holds(self, least_correlation: float) -> bool:
+        return self.significance > SIGNIFICANCE and self.correlation > least_correlation
+
+
+@dataclass(frozen=True, eq=False)
+class Level:
+    size: float  # of a pixel, in the plane's units
+    corner: tuple[float, float]  # x and y of pixel (0, 0) in the plane
+    sums: np.ndarray  # float32 (2, rows, columns): weight and weighted sum
+
+    @cached_property
+    def to_plane(self) -> np.ndarray:
+        return similarity(*self.corner, zoom=self.size)
+
+    @cached_property
+    def from_plane(self) -> np.ndarray:
+        return np.linalg.inv(self.to_plane)
+
+    @property
+    def values(self) -> np.ndarray:
+        return self.sums[1] / np.maximum(self.sums[0], 1e-20)
+
+    def as_frame(self, share: float = 1.0) -> Weighted:
+        """The level as the kernel reads it, in the submap's plane."""
+        raster = Raster(shape=self.sums.shape[1:])
+        samples, _, outline = weighted(self.values[None], self.sums[0] * share, raster)
+        x, y = (1 - start / self.size for start in self.corner)
+        lens = np.array([1 / self.size, y, 1 / self.size, x], np.float32)
+        return Weighted(samples, lens, project(self.to_plane, outline))
+
+    def cropped(self) -> "Level":
+        left, top, width, height = cv2.boundingRect((self.sums[0] > 0).view(np.uint8))
+        corner = self.corner[0] + left * self.size, self.corner[1] + top * self.size
+        return Level(
+            self.size, corner, self.sums[:, top : top + height, left : left + width].copy()
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Submap:
+    levels: tuple[Level, ...]  # coarse to fine
+
+    @classmethod
+    def empty(cls, outline: np.ndarray, margin: float, sizes: tuple[float, ...]) -> Self:
+        """With room for the polygon `outline` and a margin around it."""
+        box = np.array([outline.min(axis=0) - margin, outline.max(axis=0) + margin])
+        levels = []
+        for size in sizes:
+            # Pixel centres fall on those of the first frame's merged pixels, if it is a picture.
+            shift = (size - 1) / 2 % size
+            window = Window.around((box - shift) / size)
+            corner = shift + window.left * size, shift + window.top * size
+            levels.append(Level(size, corner, np.zeros((2, *window.shape), np.float32)))
+        return cls(tuple(levels))
+
+    @property
+    def sizes(self) -> tuple[float, ...]:
+        return tuple(level.size for level in self.levels)
+
+    @cached_property
+    def outline(self) -> np.ndarray:
+        """Eight corners of a convex polygon around what the submap shows."""
+        level = self.levels[0]
+        points = project(level.to_plane, np.argwhere(level.sums[0] > 0)[:, ::-1])
+        angles = np.arange(8) * np.pi / 4 + 0.1
+        return points[(points @ [np.cos(angles), np.sin(angles)]).argmax(axis=0)]
+
+    def as_frame(self, share: float = 1.0) -> Pyramid:
+        return tuple(level.as_frame(share) for level in self.levels)
+
+    def add(self, frame: Pyramid, pose: np.ndarray) -> None:
+        for level, detail in zip(self.levels[::-1], frame[::-1], strict=False):
+            splat(detail, level.from_plane @ pose, 0, 0, TENT, level.sums)
+
+    def fit(self, frame: Pyramid, pose: np.ndarray, model: Model, steps: int = STEPS) -> Fit:
+        """Align from coarse to fine, on as many of the finest levels as both have."""
+        pairs = list(zip(self.levels[::-1], frame[::-1], strict=False))
+        for level, detail in pairs[::-1]:
+            start = level.from_plane @ pose
+            found, report = align(detail, start, level.sums, GENERATORS[model], steps)
+            pose = level.to_plane @ found
+        return Fit(pose / pose[2, 2], report)
+
+    def to_arrays(self, name: str) -> dict[str, np.ndarray]:
+        """For a receipt. Half floats are exact enough once they are scaled to the largest."""
+        rows, parts = [], []
+        for level in self.levels:
+            planes = np.stack([level.sums[0], level.values])
+            scales = np.maximum(abs(planes).max(axis=(1, 2)), 1e-20)
+            parts.append((planes / scales[:, None, None]).astype(np.float16).ravel())
+            rows.append((level.size, *level.corner, *scales, *planes.shape))
+        return {f"{name}_levels": np.array(rows), f"{name}_pixels": np.concatenate(parts)}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray], name: str) -> Self:
+        rows, levels = arrays[f"{name}_levels"], []
+        shapes = rows[:, 5:].astype(int)
+        parts = np.split(arrays[f"{name}_pixels"], np.cumsum(shapes.prod(axis=1))[:-1])
+        for (size, x, y, *scales), shape, part in zip(rows[:, :5], shapes, parts, strict=True):
+            sums = part.reshape(shape) * np.array(scales, np.float32)[:, None, None]
+            sums[1] *= sums[0]
+            levels.append(Level(size, (x, y), sums))
+        return cls(tuple(levels))

@@ -1,0 +1,161 @@
+"""Tracking: each frame is aligned to the fusion of those before it.
+
+Speckle makes every frame-to-frame estimate noisy, and a chain adds that noise up; a running map is
+nearly free of it. The map is drawn anew in the plane of a recent frame every so often. That bounds
+the cost, and leaves a trail of submaps for closing loops.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from tilemosaic.fusion.kernel import bounds, place_outline
+from tilemosaic.geometry.frame import Frame
+from tilemosaic.geometry.matrices import Model, jacobian
+from tilemosaic.registration.direct.pyramid import Pyramid, pixel_sizes, pyramid
+from tilemosaic.registration.direct.search import search
+from tilemosaic.registration.direct.submap import Fit, Submap
+
+SUBMAP_FRAMES = 48
+MARGIN = 0.3  # of a frame's size: how far it may move within one submap
+CARRIED = 0.5  # the share of its weight that the old map keeps in the new one
+NEAR_GUESS = 7.0  # the least significance of a fit that started from a guess; noise reaches 4
+LEAST_AFTER_SEARCH = 0.25  # correlation
+DOUBT = 0.7  # a fit this far below the recent ones may be a false one, so search as well
+SEARCH_TURN = np.radians(20)
+LARGEST_ZOOM = 1.5  # from one frame to the next
+
+
+@dataclass(eq=False)
+class Stretch:
+    """The frames of one submap."""
+
+    previous: "tuple[int, np.ndarray] | None"  # the last frame before it, and that frame's pose
+    frames: list[int] = field(default_factory=list)
+    poses: list[np.ndarray] = field(default_factory=list)  # to the submap's plane
+    correlations: list[float] = field(default_factory=list)
+
+
+class Trail:
+    """A running map, and the motion on it."""
+
+    def __init__(self, index: int, detail: Pyramid, sizes: tuple[float, ...]) -> None:
+        self.sizes = sizes
+        self.to_start = np.eye(3)  # from the map's plane to that of the trail's first frame
+        self.length = 0
+        self.usual = 0.0  # the recent correlation
+        self._motion = np.eye(3)
+        self._begin(detail, None)
+        self._add(index, detail, np.eye(3), np.nan)
+
+    @property
+    def pose(self) -> np.ndarray:
+        """Of the last frame, in the plane of the trail's first."""
+        return self.to_start @ self.stretch.poses[-1]
+
+    def locate(self, index: int, detail: Pyramid, model: Model, *, widely: bool) -> Fit | None:
+        last = self.stretch.poses[-1]
+        guess = last @ self._motion if index == self.stretch.frames[-1] + 1 else last
+        fit = self._map.fit(detail, guess, model)
+        holds = fit.significance > NEAR_GUESS and self._is_plausible(fit, detail)
+        if widely and not (holds and fit.correlation > DOUBT * (self.usual or 1)):
+            found = search(self._map, detail, last, model, turn=SEARCH_TURN)
+            better = found.correlation > 1.1 * fit.correlation or not holds
+            if better and found.holds(LEAST_AFTER_SEARCH) and self._is_plausible(found, detail):
+                return found
+        return fit if holds and fit.correlation > DOUBT**3 * self.usual else None
+
+    def extend(self, index: int, detail: Pyramid, fit: Fit) -> Iterator[tuple[Stretch, Submap]]:
+        """Add a located frame; yields the submap that it ends, if it does."""
+        pose, last = fit.pose, self.stretch.poses[-1]
+        follows = index == self.stretch.frames[-1] + 1
+        self._motion = np.linalg.solve(last, pose) if follows else np.eye(3)
+        self.usual += (fit.correlation - self.usual) * (0.2 if self.usual else 1)
+        if len(self.stretch.frames) >= SUBMAP_FRAMES or not self._has_room(detail, pose):
+            yield self.finished()
+            back, old = np.linalg.inv(pose), self._map
+            self._begin(detail, (self.stretch.frames[-1], back @ last), (old, back))
+            self.to_start, pose = self.to_start @ pose, np.eye(3)
+        self._add(index, detail, pose, fit.correlation)
+
+    def finished(self) -> tuple[Stretch, Submap]:
+        """The present stretch, and the fusion of its own frames alone."""
+        levels = []
+        for level, carried in zip(self._map.levels, self._carried, strict=True):
+            own = level.sums - carried
+            own *= own[0] > 1e-4 * level.sums[0]
+            levels.append(replace(level, sums=own).cropped())
+        return self.stretch, Submap(tuple(levels))
+
+    def _begin(
+        self,
+        detail: Pyramid,
+        previous: tuple[int, np.ndarray] | None,
+        old: tuple[Submap, np.ndarray] | None = None,
+    ) -> None:
+        outline = detail[-1].outline
+        margin = MARGIN * np.ptp(outline, axis=0).max()
+        self._room = (*(outline.min(axis=0) - margin), *(outline.max(axis=0) + margin))
+        self._map, self.stretch = Submap.empty(outline, margin, self.sizes), Stretch(previous)
+        if old:
+            self._map.add(old[0].as_frame(CARRIED), old[1])
+        self._carried = [level.sums.copy() for level in self._map.levels]
+
+    def _add(self, index: int, detail: Pyramid, pose: np.ndarray, correlation: float) -> None:
+        self._map.add(detail, pose)
+        self.stretch.frames.append(index)
+        self.stretch.poses.append(pose)
+        self.stretch.correlations.append(correlation)
+        self.length += 1
+
+    def _has_room(self, detail: Pyramid, pose: np.ndarray) -> bool:
+        left, top, right, bottom = bounds(place_outline(detail[-1].outline, pose))
+        room = self._room
+        return left > room[0] and top > room[1] and right < room[2] and bottom < room[3]
+
+    def _is_plausible(self, fit: Fit, detail: Pyramid) -> bool:
+        """A free model can shrink or fold a frame onto a patch that happens to look alike."""
+        (a, b, _), (c, d, _), (g, h, _) = fit.pose.tolist()
+        if not g and not h and abs(a * a + c * c - 1) + abs(b * b + d * d - 1) < 0.1:
+            return True
+        stretches = np.linalg.svd(jacobian(fit.pose, detail[-1].outline), compute_uv=False)
+        return bool(abs(np.log(stretches)).max() < 2 * np.log(LARGEST_ZOOM))
+
+
+class Tracker:
+    """Follows frames in order. Where one fits nowhere, a new trail may start from it."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.trail: Trail | None = None
+        self.submaps: list[tuple[Stretch, Submap]] = []  # those that have ended; the caller's own
+        self._newcomer: Trail | None = None  # a single frame, which no other has matched yet
+        self._misses = 0
+
+    def add(self, index: int, frame: Frame) -> Fit | None:
+        """The frame's fit on `trail`, or None if it matches nothing yet."""
+        known = self.trail or self._newcomer
+        sizes = known.sizes if known else pixel_sizes(frame.sensor)
+        detail = pyramid(frame, sizes)
+        if not detail[0].samples[..., 0].any():
+            return None
+        # Over a featureless stretch, searching for every frame would be most of the cost.
+        widely = self._misses < 3 or self._misses % 4 == 0
+        for trail in filter(None, (self.trail, self._newcomer)):
+            if fit := trail.locate(index, detail, self.model, widely=widely):
+                if trail is not self.trail:
+                    self.finish()
+                self.submaps.extend(trail.extend(index, detail, fit))
+                self.trail, self._newcomer, self._misses = trail, None, 0
+                return fit
+        self._newcomer = Trail(index, detail, sizes)
+        self._misses += 1
+        return None
+
+    def finish(self) -> list[tuple[Stretch, Submap]]:
+        """End the present trail."""
+        if self.trail:
+            self.submaps.append(self.trail.finished())
+        self.trail = None
+        return self.submaps
