@@ -1,40 +1,32 @@
 """From the sums of a window to its finished picture."""
 
-from dataclasses import dataclass
-from typing import Literal
-
-import cv2
 import numpy as np
 
 from tilemosaic.fusion.sums import Sums
 from tilemosaic.geometry.grid import Window
+from tilemosaic.refinement.icm import denoise, discrete, samples_in
+from tilemosaic.refinement.parameters import Method, Parameters
 
-Method = Literal["deblur", "denoise", "discrete", "none"]
-
-
-@dataclass(frozen=True)
-class Parameters:
-    """What holds for the whole mosaic. All fields are plain JSON values."""
-
-    method: Method = "none"
-    blur: float = 1.0  # of the fused picture, in pixels
-
-    @property
-    def halo(self) -> int:
-        """How many pixels around a tile have a say in it."""
-        return 0 if self.method == "none" else 48
+__all__ = ["Method", "Parameters", "divide", "refine"]
 
 
 def refine(sums: Sums, window: Window, parameters: Parameters) -> np.ndarray:
-    """The picture of `window`, as float32 (bands, rows, columns); NaN where nothing was seen."""
-    seen = sums.weight > 0
-    fused = sums.weighted_sum / np.where(seen, sums.weight, np.float32(np.nan))
-    if parameters.method != "deblur":
+    """The picture of `window`, as float32 (bands, rows, columns); NaN where nothing was seen.
+
+    Pixels at least `parameters.halo` inside the window do not depend on where it ends.
+    `sums.std_error` is not read.
+    """
+    fused = divide(sums)
+    if parameters.method == "none":
         return fused
-    sigma = min(parameters.blur, 3)
-    cover = np.maximum(cv2.GaussianBlur(seen.astype(np.float32), (0, 0), sigma), 1e-9)
-    sharp = fused.copy()
-    for band, target in zip(sharp, fused, strict=True):
-        for _ in range(2):
-            band += target - cv2.GaussianBlur(np.nan_to_num(band), (0, 0), sigma) / cover
-    return sharp
+    if parameters.method == "deblur":
+        from tilemosaic.refinement.deblur import deblur  # SciPy's FFT is slow to import
+
+        return deblur(fused, sums, window, parameters)
+    sweeps = denoise if parameters.method == "denoise" else discrete
+    return sweeps(fused, samples_in(sums), parameters)
+
+
+def divide(sums: Sums) -> np.ndarray:
+    """The weighted mean of each pixel's samples."""
+    return sums.weighted_sum / np.where(sums.weight > 0, sums.weight, np.float32(np.nan))

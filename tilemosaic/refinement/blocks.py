@@ -1,0 +1,148 @@
+"""Half-overlapping square blocks, within each of which the blur and the noise count as even.
+
+Blocks are fixed to the lattice and never see each other, so any tiling gives the same result.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+
+import cv2
+import numpy as np
+from scipy import fft
+
+from tilemosaic.fusion.sums import CELL, Cell, Sums
+from tilemosaic.geometry.grid import Window
+
+BATCH_PIXELS = 2**16  # few enough for the processor's cache, enough to hide Python's overhead
+FADE = np.float32(0.02)  # where less than this was seen nearby, a hole is filled from farther off
+TINY = 1e-30
+
+
+@dataclass(frozen=True, eq=False)
+class Blocks:
+    """Blocks that hold seen pixels. Every array has a row for each block."""
+
+    side: int
+    corners: np.ndarray  # top and left, in the window's own pixels; may lie outside it
+    cover: np.ndarray  # the share of the tapered block that was seen
+    share: np.ndarray  # a pixel's noise variance over a sample's
+    scatter: np.ndarray  # the variance of samples about their pixel's mean; NaN if unknown
+    spread: np.ndarray  # xx, xy and yy of a sample's squared size in pixels
+
+    def __len__(self) -> int:
+        return len(self.corners)
+
+    def __getitem__(self, chosen: slice | np.ndarray) -> "Blocks":
+        arrays = self.corners, self.cover, self.share, self.scatter, self.spread
+        return Blocks(self.side, *(array[chosen] for array in arrays))
+
+    def batches(self) -> Iterator["Blocks"]:
+        count = max(BATCH_PIXELS // self.side**2, 1)
+        return (self[first : first + count] for first in range(0, len(self), count))
+
+    def cut(self, picture: np.ndarray) -> np.ndarray:
+        """The blocks (block, band, row, column) of a picture, with its NaNs smoothly filled."""
+        stack = np.full((len(self), len(picture), self.side, self.side), np.nan, np.float32)
+        for block, (inside, outside) in zip(stack, self._overlaps(picture), strict=True):
+            block[inside] = picture[outside]
+        for index in np.flatnonzero(np.isnan(stack[:, 0].sum(axis=(1, 2)))):
+            seen = np.isfinite(stack[index, 0])
+            stack[index] = [_fill(np.where(seen, band, 0), seen) for band in stack[index]]
+        return stack
+
+    def components(self, picture: np.ndarray) -> np.ndarray:
+        """The blocks as brightness and colour differences, less their means, and tapered."""
+        stack = self.cut(picture)
+        if len(picture) > 1:
+            stack = fft.dct(stack, axis=1, norm="ortho")
+        stack -= stack.mean(axis=(2, 3), keepdims=True)
+        return stack * taper(self.side)
+
+    def periodogram(self, spectrum: np.ndarray) -> np.ndarray:
+        """The power in the FFT of a component, scaled so that white noise gives its variance."""
+        return (spectrum.real**2 + spectrum.imag**2) * each(4 / self.side**2 / self.cover)
+
+    def add(self, stack: np.ndarray, picture: np.ndarray) -> None:
+        """Blend changes to the `components` into a picture."""
+        if len(picture) > 1:
+            stack = fft.idct(stack, axis=1, norm="ortho")
+        tapered = stack * taper(self.side)
+        for block, (inside, outside) in zip(tapered, self._overlaps(picture), strict=True):
+            picture[outside] += block[inside]
+
+    def _overlaps(self, picture: np.ndarray) -> Iterator[tuple[tuple, tuple]]:
+        whole = Window(0, 0, *picture.shape[1:])
+        for top, left in self.corners.tolist():
+            block = Window(top, left, self.side, self.side)
+            both = block.overlap(whole)
+            yield (..., *both.within(block)), (..., *both.within(whole))
+
+
+def find_blocks(sums: Sums, window: Window, side: int) -> Blocks:
+    """The blocks that meet the seen pixels of a window."""
+    seen, share = cell_shares(sums)
+    weight, freedom = sums.cells[Cell.WEIGHT], sums.cells[Cell.FREEDOM]
+    # Dividing by the weight gives each seen pixel the same say, however faintly it was seen.
+    say = seen / np.maximum(weight, TINY, dtype=float)
+    planes = seen, seen * share, say * sums.cells[Cell.SCATTER], say * freedom
+    pooled, origin = _pool(np.array([*planes, *(say * sums.cells[Cell.SPREAD_XX :])]), window, side)
+    rows, columns = np.nonzero(pooled[0])
+    cover, shares, scatter, freedoms, *spread = pooled[:, rows, columns]
+    return Blocks(
+        side,
+        corners=np.stack([rows, columns], axis=1) * (side // 2) + origin,
+        cover=cover,
+        share=shares / cover,
+        scatter=scatter / np.where(freedoms > cover / 100, freedoms, np.nan),
+        spread=np.transpose(spread / cover),
+    )
+
+
+def cell_shares(sums: Sums) -> tuple[np.ndarray, np.ndarray]:
+    """For each cell: how much of it was seen, and its pixels' noise variance over a sample's."""
+    size = sums.cells.shape[:0:-1]
+    seen, squares = (
+        cv2.resize(plane, size, interpolation=cv2.INTER_AREA).astype(float)
+        for plane in ((sums.weight > 0).astype(np.float32), np.square(sums.weight))
+    )
+    share = sums.cells[Cell.SQUARED_WEIGHT] / np.maximum(CELL**2 * squares, TINY)
+    return seen, np.where(squares > TINY, np.minimum(share, 1), 1)
+
+
+def each(values: np.ndarray) -> np.ndarray:
+    """One value for each block, shaped to broadcast over the block."""
+    return values.astype(np.float32)[:, None, None]
+
+
+@lru_cache(maxsize=8)
+def taper(side: int) -> np.ndarray:
+    """A block's window. It is applied twice, and the squares of overlapping ones add up to 1."""
+    ramp = np.sin(np.pi * (np.arange(side) + 0.5) / side)
+    return np.outer(ramp, ramp).astype(np.float32)
+
+
+def _pool(cells: np.ndarray, window: Window, side: int) -> tuple[np.ndarray, np.ndarray]:
+    """The tapered mean of the cells (plane, row, column) in each block, and the first's corner."""
+    stride, count = side // 2, side // CELL
+    before = np.array([window.top, window.left]) % stride + stride
+    after = -np.array([window.bottom, window.right]) % stride + stride
+    pooled = np.pad(cells, [(0, 0), *np.transpose([before, after]) // CELL])
+    weights = np.sin(np.pi * (np.arange(count) + 0.5) / count) ** 2 * 2 / count
+    for _ in range(2):
+        reach = pooled.shape[1] - count + 1
+        parts = (w * pooled[:, k : k + reach : count // 2] for k, w in enumerate(weights))
+        pooled = np.swapaxes(sum(parts, np.zeros(1)), 1, 2)
+    return pooled, -before
+
+
+def _fill(values: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """Carry values on from where they were seen, and 0 elsewhere, through a pyramid."""
+    levels = [np.dstack([values, seen])]
+    while len(levels[-1]) > 1:
+        levels.append(cv2.pyrDown(levels[-1], borderType=cv2.BORDER_REPLICATE))
+    filled = levels[-1][..., 0] / levels[-1][..., 1]
+    for level in levels[-2::-1]:
+        coarse = cv2.resize(filled, level.shape[:2])
+        filled = (level[..., 0] + FADE * coarse) / (level[..., 1] + FADE)
+    return np.where(seen, values, filled)

@@ -1,0 +1,76 @@
+"""How much of each frequency in a block is scene, and how much is noise."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from tilemosaic.refinement.blocks import TINY, Blocks, each
+from tilemosaic.refinement.parameters import Parameters
+from tilemosaic.refinement.spectra import NOISE_KNOTS, Spectra
+
+MOST_SCATTER = 3.0  # how many times noisier than the sample windows a block may be taken to be
+FITS = 2
+CROSSOVER = 0.05  # frequencies with less noise than this share count for less in the fit
+NEIGHBOURHOOD = 2.0  # sigma, in frequency bins, over which the scene's power is averaged
+LAW_BINS = 3.0  # the power law has as much say there as this many clear bins
+
+
+def noise_power(
+    blocks: Blocks, spectra: Spectra, variances: tuple[float, ...], parameters: Parameters
+) -> np.ndarray:
+    """The noise's spectrum in each block. It follows the scatter as far as that is noise."""
+    part = min(max(variances) / max(parameters.scatter, TINY), 1)
+    scatter = np.nan_to_num(blocks.scatter / (parameters.scatter or np.nan), nan=1)
+    level = blocks.share * np.minimum(1 - part + part * scatter, MOST_SCATTER)
+    colour = np.interp(spectra.radius, NOISE_KNOTS, variances).astype(np.float32)
+    return each(level) * spectra.noise * colour
+
+
+def alias_power(blocks: Blocks, spectra: Spectra, parameters: Parameters) -> np.ndarray:
+    """The aliases of a scene of unit strength that are left after fusion."""
+    by_chance = parameters.aliasing * np.minimum(2 * blocks.share, 1)  # a frame is worth 2 samples
+    return each(parameters.stillness + (1 - parameters.stillness) * by_chance) * spectra.aliases
+
+
+def noise_to_scene(
+    power: np.ndarray, noise: np.ndarray, aliases: np.ndarray, spectra: Spectra
+) -> np.ndarray:
+    """The Wiener filter's regulariser, from the blocks' own periodograms.
+
+    The scene's strength is fitted by Fisher scoring: first as one number, where scene and noise are
+    about equal, because only there does it change the filter. Then each frequency moves towards
+    what its neighbours show, which follows ripples and other textures that have a direction.
+    """
+    signal, caused = spectra.transfer**2 * spectra.scene, spectra.doubt + aliases
+    model = signal + caused
+    shown = (power - noise) / model
+
+    def clarity(strength: np.ndarray) -> np.ndarray:
+        return strength * signal / (strength * model + noise)
+
+    start = (signal / model) ** 2 / np.sqrt(model)
+    strength = _total(power * start) / _total(model * start)
+    for _ in range(FITS):
+        clear = clarity(strength)
+        weight = clear**2 * (1.001 - clear) / (1.001 - clear + CROSSOVER)
+        strength = np.maximum(_total(weight * shown) / (_total(weight) + TINY), strength / 30)
+    weight = clarity(strength) ** 2
+    local = (_nearby(weight * shown) + LAW_BINS * strength) / (_nearby(weight) + LAW_BINS)
+    return (noise / np.maximum(local, strength / 5 + 1e-15) + caused) / spectra.scene
+
+
+def _total(stack: np.ndarray) -> np.ndarray:
+    return stack.sum(axis=(1, 2), keepdims=True)
+
+
+def _nearby(stack: np.ndarray) -> np.ndarray:
+    _, rows, columns = stack.shape
+    down = _bin_weights(rows)
+    return down @ stack @ down[:columns, :columns]
+
+
+@lru_cache(maxsize=4)
+def _bin_weights(side: int) -> np.ndarray:
+    distance = (np.subtract.outer(np.arange(side), np.arange(side)) + side // 2) % side - side // 2
+    reach = abs(distance) / NEIGHBOURHOOD
+    return (np.exp(-(reach**2) / 2) * (reach <= 3)).astype(np.float32)
