@@ -11,6 +11,7 @@ from tilemosaic.pipeline.tracking import BATCH, Stored, Tracked, load_submaps
 from tilemosaic.pipeline.work import Task, Work
 from tilemosaic.readers.frames import Frames
 from tilemosaic.registration.direct.pyramid import pyramid
+from tilemosaic.registration.direct.smoothing import smoothed
 from tilemosaic.registration.direct.submap import Submap
 from tilemosaic.registration.graph.placement import Placement
 from tilemosaic.store.receipts import Arrays, fingerprint
@@ -43,7 +44,12 @@ def polish(
     def task_of(index: int) -> Task:
         batch = batches[index]
         layers = {own: layers_over(own) for own in set(node[batch].tolist())}
-        return partial(_polish_batch, frames.take(batch), node[batch], local[batch], layers, model)
+        planes = np.linalg.solve(
+            placement.matrices[node[batch[0]]], placement.matrices[node[batch]]
+        )
+        runs = batch - np.arange(len(batch)) + placement.segment[node[batch]] * len(frames)
+        poses = node[batch], local[batch], planes, runs
+        return partial(_polish_batch, frames.take(batch), *poses, layers, model)
 
     solved = fingerprint(placement.matrices, placement.pairs, model)
     fingerprints = [fingerprint(digests[batch], local[batch], solved) for batch in batches]
@@ -54,11 +60,17 @@ def polish(
 
 
 def _polish_batch(
-    frames: Frames, node: np.ndarray, local: np.ndarray, layers: dict[int, Layers], model: Model
+    frames: Frames,
+    node: np.ndarray,
+    local: np.ndarray,
+    planes: np.ndarray,
+    runs: np.ndarray,
+    layers: dict[int, Layers],
+    model: Model,
 ) -> Arrays:
     submaps = load_submaps([stored for each in layers.values() for stored, _ in each])
     finest = {stored: (submap.levels[-1].as_frame(),) for stored, submap in submaps.items()}
-    local, quality = local.copy(), np.zeros(len(frames))
+    local, (quality, error) = local.copy(), np.zeros((2, len(frames)))
     for own in np.unique(node).tolist():
         submap = submaps[layers[own][0][0]]
         sizes, outline = submap.sizes[-1:], finest[layers[own][0][0]][0].outline
@@ -71,5 +83,10 @@ def _polish_batch(
             corners = project(np.stack([fit.pose, local[index]]), detail[0].outline)
             if abs(corners[0] - corners[1]).max() < FURTHEST * sizes[0]:
                 local[index] = fit.pose
-            quality[index] = fit.correlation
+            quality[index], error[index] = fit.correlation, fit.report[2] * sizes[0]
+    # In the plane of the batch's first submap, a run of frames draws one smooth line.
+    for run in cut(runs, len(frames)):
+        to_batch, outline = planes[run], frames.sensor(run[0]).outline
+        poses = smoothed(to_batch @ local[run], error[run], outline, model)
+        local[run] = np.linalg.solve(to_batch, poses)
     return {"local": local, "quality": quality}

@@ -14,7 +14,7 @@ from tilemosaic.registration.direct import probe
 from tilemosaic.store.receipts import Arrays, fingerprint
 
 CAMERA_RUNS, CAMERA_RUN = 5, 12
-SONAR_RUNS, SONAR_RUN = 6, 160
+SONAR_RUNS, SONAR_RUN = 8, 160
 
 
 def camera_model(work: Work, frames: Frames) -> Model | None:
@@ -41,8 +41,8 @@ def estimate_altitudes(work: Work, frames: Frames) -> tuple[Frames, tuple[str, .
     found = _probe(work, frames, runs, probe.altitude_of)
     owners = np.array([recording[run[0]] for run in runs])
     for own in np.unique(owners):
-        estimates, first = found[(owners == own) & np.isfinite(found)], np.argmax(recording == own)
-        if estimates.size and (estimate := round(float(np.median(estimates)), 3)):
+        first = np.argmax(recording == own)
+        if estimate := round(probe.likeliest_altitude(found[owners == own]), 3):
             altitude[recording == own] = estimate
             name = frames.sources[frames.table["source"][first]].name
             notes.append(f"{name} records no altitude; its motion shows {estimate:.2f} m.")

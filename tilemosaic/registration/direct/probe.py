@@ -14,6 +14,7 @@ from tilemosaic.registration.direct.tracker import Tracker
 
 CAMERA_MODELS: tuple[Model, ...] = ("similarity", "affine", "homography")
 LONGEST_STEP = 0.25  # of a frame's size; stills that lie further apart are matched by features
+WIDEST_TURN = np.radians(15)  # beyond this, the ends of a run share too little
 GROUP = 6  # frames fused at each end of the baseline that shows the altitude
 BASELINE, SHORTEST_BASELINE = 0.25, 0.06  # of the sonar's reach
 HIGHEST = 0.7  # of the sonar's reach
@@ -43,49 +44,57 @@ def simplest_model(misfit: np.ndarray) -> Model:
     return CAMERA_MODELS[int(np.argmax(excess < 1.15))]
 
 
-def altitude_of(frames: Sequence[Frame]) -> float:
-    """The altitude at which both ends of a run agree best; NaN if the motion does not show it.
+def altitude_of(frames: Sequence[Frame]) -> tuple[float, float]:
+    """The altitude at which both ends of a run agree best, and the weight of that estimate.
 
-    Taken at a wrong altitude, near things and far things seem to move by different amounts.
+    Taken at a wrong altitude, near things and far things seem to move by different amounts. The
+    weight is 0 if the motion does not show it.
     """
     sensor = frames[0].sensor
     assert isinstance(sensor, Polar)
     reach = sensor.start + sensor.step * sensor.shape[0]
     poses = _track(frames, "rigid", BASELINE * reach, point=(0, 0))
-    if len(poses) < 2 * GROUP or np.hypot(*poses[-1][:2, 2]) < SHORTEST_BASELINE * reach:
-        return np.nan
-    ends = [
-        (list(frames[first : first + GROUP]), poses[first:]) for first in (0, len(poses) - GROUP)
-    ]
-    guess = poses[-GROUP]
+    baseline = np.hypot(*poses[-1][:2, 2]) / reach
+    if len(poses) < 2 * GROUP or baseline < SHORTEST_BASELINE:
+        return 0.0, 0.0
+    ends = [(list(frames[i : i + GROUP]), poses[i:]) for i in (0, len(poses) - GROUP)]
 
-    def misfit(altitude: float) -> float:
-        nonlocal guess
+    def agreement(altitude: float, guess: np.ndarray) -> tuple[float, np.ndarray]:
         near, far = (_fused(*end, replace(sensor, altitude=altitude)) for end in ends)
         fit = near.fit(far.as_frame(), guess, "rigid", steps=10)
-        guess = fit.pose if fit.holds(0.2) else guess
-        tried[altitude] = 1 - max(fit.correlation, 0) ** 2, guess
-        return tried[altitude][0]
+        return (fit.correlation**2, fit.pose) if fit.holds(0.2) else (0.0, guess)
 
-    tried: dict[float, tuple[float, np.ndarray]] = {}
+    at_zero, guess = agreement(0.0, poses[-GROUP])
+    best, most = 0.0, at_zero
     # The distortion grows with the square of the altitude, so the steps shrink as it rises.
-    for altitude in HIGHEST * reach * np.linspace(0, 1, 12) ** 0.75:
-        if misfit(altitude) > 1.5 * min(tried.values(), key=lambda each: each[0])[0]:
+    for altitude in HIGHEST * reach * np.linspace(0, 1, 12)[1:] ** 0.75:
+        share, pose = agreement(altitude, guess)
+        if share > most:
+            best, most, guess = altitude, share, pose
+        elif share < 0.85 * most:
             break
-    best = min(tried, key=lambda altitude: tried[altitude][0])
-    if tried[best][0] > (1 - LEAST_GAIN) * tried[0][0]:
-        return 0.0
-    guess = tried[best][1]
+    weight = (most / (1 - most + 1e-3) * baseline**2) ** 2
+    if most - at_zero <= LEAST_GAIN * (1 - at_zero):
+        return 0.0, weight
     for step in 0.03 * reach, 0.015 * reach:
-        low, middle, high = (misfit(best + offset) for offset in (-step, 0, step))
-        best += step * np.clip((low - high) / max(2 * (low - 2 * middle + high), 1e-9), -1.5, 1.5)
-    return float(best)
+        low, middle, high = (agreement(best + offset, guess)[0] for offset in (-step, 0, step))
+        best += step * np.clip((high - low) / max(2 * (2 * middle - low - high), 1e-9), -1.5, 1.5)
+    return float(abs(best)), weight
+
+
+def likeliest_altitude(estimates: np.ndarray) -> float:
+    """From rows of `altitude_of`: the weighted mean of those near their weighted median."""
+    altitude, weight = estimates.T
+    if not weight.any():
+        return 0.0
+    median = np.quantile(altitude, 0.5, weights=weight, method="inverted_cdf")
+    return float(np.average(altitude, weights=weight * (abs(altitude - median) <= 0.1 * median)))
 
 
 def _track(
     frames: Sequence[Frame], model: Model, far: float, point: tuple[float, float] | None = None
 ) -> list[np.ndarray]:
-    """Poses from the first frame on, until tracking fails or `point` has moved `far`."""
+    """Poses from the first frame on, until tracking fails, or has turned or moved `point` far."""
     tracker, poses = Tracker(model), [np.eye(3)]
     for index, frame in enumerate(frames):
         fit = tracker.add(index, frame)
@@ -95,7 +104,8 @@ def _track(
         if not fit or not tracker.trail or tracker.trail.length <= index:
             break
         poses.append(tracker.trail.pose)
-        if np.linalg.norm(project(poses[-1], start) - start) > far:
+        turned = abs(np.arctan2(poses[-1][1, 0], poses[-1][0, 0])) > WIDEST_TURN
+        if turned or np.linalg.norm(project(poses[-1], start) - start) > far:
             break
     return poses
 

@@ -8,13 +8,14 @@ from typing import NamedTuple, Self
 import cv2
 import numpy as np
 
-from tilemosaic.fusion.kernel import TENT, Weighted, splat, weighted
+from tilemosaic.fusion.kernel import TENT, Weighted, place_outline, splat, weighted
 from tilemosaic.geometry.grid import Window
 from tilemosaic.geometry.matrices import GENERATORS, Model, project, similarity
 from tilemosaic.geometry.sensor import Raster
 from tilemosaic.registration.direct.align import align
 from tilemosaic.registration.direct.pyramid import Pyramid
 
+COARSE_DOUBT = 6.0  # standard errors by which a coarse level must move a frame to be heeded
 STEPS = 6  # at most, on each level
 SIGNIFICANCE = 15.0  # more than another scene reaches at the best of thousands of places
 
@@ -24,6 +25,7 @@ class Fit(NamedTuple):
 
     pose: np.ndarray  # from its plane to the submap's
     report: np.ndarray  # as `align` gives it, on the finest level
+    evidence: float  # the significance of all levels together
 
     @property
     def correlation(self) -> float:
@@ -113,12 +115,16 @@ class Submap:
 
     def fit(self, frame: Pyramid, pose: np.ndarray, model: Model, steps: int = STEPS) -> Fit:
         """Align from coarse to fine, on as many of the finest levels as both have."""
-        pairs = list(zip(self.levels[::-1], frame[::-1], strict=False))
+        pairs, evidence = list(zip(self.levels[::-1], frame[::-1], strict=False)), 0.0
         for level, detail in pairs[::-1]:
             start = level.from_plane @ pose
             found, report = align(detail, start, level.sums, GENERATORS[model], steps)
-            pose = level.to_plane @ found
-        return Fit(pose / pose[2, 2], report)
+            evidence += report[0] * (report[1] / len(pairs)) ** 0.5
+            # On a faint scene, a coarse level's own error can be greater than that of the guess.
+            moved = place_outline(detail.outline, found) - place_outline(detail.outline, start)
+            if level is self.levels[-1] or abs(moved).max() > COARSE_DOUBT * report[2]:
+                pose = level.to_plane @ found
+        return Fit(pose / pose[2, 2], report, evidence)
 
     def to_arrays(self, name: str) -> dict[str, np.ndarray]:
         """For a receipt. Half floats are exact enough once they are scaled to the largest."""

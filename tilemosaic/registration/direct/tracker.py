@@ -12,15 +12,18 @@ import numpy as np
 
 from tilemosaic.fusion.kernel import bounds, place_outline
 from tilemosaic.geometry.frame import Frame
-from tilemosaic.geometry.matrices import Model, jacobian
+from tilemosaic.geometry.matrices import Model, jacobian, project
 from tilemosaic.registration.direct.pyramid import Pyramid, pixel_sizes, pyramid
 from tilemosaic.registration.direct.search import search
 from tilemosaic.registration.direct.submap import Fit, Submap
+from tilemosaic.registration.graph.fits import fit as fit_points
 
 SUBMAP_FRAMES = 48
 MARGIN = 0.3  # of a frame's size: how far it may move within one submap
 CARRIED = 0.5  # the share of its weight that the old map keeps in the new one
-NEAR_GUESS = 7.0  # the least significance of a fit that started from a guess; noise reaches 4
+CONVINCING = 8.0  # the evidence for a fit that started from a guess; noise reaches 5
+FADED = 5.5  # the same for the mean of several; that of noise is 2
+FAINT = 0.3  # a correlation below which the motion is averaged over a few frames
 LEAST_AFTER_SEARCH = 0.25  # correlation
 DOUBT = 0.7  # a fit this far below the recent ones may be a false one, so search as well
 SEARCH_TURN = np.radians(20)
@@ -40,8 +43,9 @@ class Stretch:
 class Trail:
     """A running map, and the motion on it."""
 
-    def __init__(self, index: int, detail: Pyramid, sizes: tuple[float, ...]) -> None:
-        self.sizes = sizes
+    def __init__(self, index: int, detail: Pyramid, sizes: tuple[float, ...], model: Model) -> None:
+        self.sizes, self.model = sizes, model
+        self._evidence = 0.0  # of the recent fits
         self.to_start = np.eye(3)  # from the map's plane to that of the trail's first frame
         self.length = 0
         self.usual = 0.0  # the recent correlation
@@ -54,23 +58,29 @@ class Trail:
         """Of the last frame, in the plane of the trail's first."""
         return self.to_start @ self.stretch.poses[-1]
 
-    def locate(self, index: int, detail: Pyramid, model: Model, *, widely: bool) -> Fit | None:
+    def locate(self, index: int, detail: Pyramid, *, widely: bool) -> Fit | None:
         last = self.stretch.poses[-1]
         guess = last @ self._motion if index == self.stretch.frames[-1] + 1 else last
-        fit = self._map.fit(detail, guess, model)
-        holds = fit.significance > NEAR_GUESS and self._is_plausible(fit, detail)
+        fit = self._map.fit(detail, guess, self.model)
+        holds = self._convinces(fit) and self._is_plausible(fit, detail)
         if widely and not (holds and fit.correlation > DOUBT * (self.usual or 1)):
-            found = search(self._map, detail, last, model, turn=SEARCH_TURN)
+            found = search(self._map, detail, last, self.model, turn=SEARCH_TURN)
             better = found.correlation > 1.1 * fit.correlation or not holds
             if better and found.holds(LEAST_AFTER_SEARCH) and self._is_plausible(found, detail):
                 return found
-        return fit if holds and fit.correlation > DOUBT**3 * self.usual else None
+        return fit if holds and fit.correlation > DOUBT**3 * self.usual - FAINT / 6 else None
 
     def extend(self, index: int, detail: Pyramid, fit: Fit) -> Iterator[tuple[Stretch, Submap]]:
         """Add a located frame; yields the submap that it ends, if it does."""
         pose, last = fit.pose, self.stretch.poses[-1]
         follows = index == self.stretch.frames[-1] + 1
-        self._motion = np.linalg.solve(last, pose) if follows else np.eye(3)
+        motion = np.linalg.solve(last, pose) if follows else np.eye(3)
+        if follows and self.length > 2 and fit.correlation < FAINT:  # one step is mostly noise
+            outline, share = detail[-1].outline, max(fit.correlation / FAINT, 0.3)
+            blend = project(self._motion + share * (motion - self._motion), outline)
+            motion = fit_points(outline[None], blend[None], self.model)[0]
+        self._motion = motion
+        self._evidence += (fit.evidence - self._evidence) * (0.2 if self.usual else 1)
         self.usual += (fit.correlation - self.usual) * (0.2 if self.usual else 1)
         if len(self.stretch.frames) >= SUBMAP_FRAMES or not self._has_room(detail, pose):
             yield self.finished()
@@ -114,6 +124,11 @@ class Trail:
         room = self._room
         return left > room[0] and top > room[1] and right < room[2] and bottom < room[3]
 
+    def _convinces(self, fit: Fit) -> bool:
+        """Where the scene has faded little by little, the frames before lend their evidence."""
+        faded = FADED < self._evidence < 2 * CONVINCING
+        return fit.evidence > (FADED / 2 if faded else CONVINCING)
+
     def _is_plausible(self, fit: Fit, detail: Pyramid) -> bool:
         """A free model can shrink or fold a frame onto a patch that happens to look alike."""
         (a, b, _), (c, d, _), (g, h, _) = fit.pose.tolist()
@@ -143,13 +158,13 @@ class Tracker:
         # Over a featureless stretch, searching for every frame would be most of the cost.
         widely = self._misses < 3 or self._misses % 4 == 0
         for trail in filter(None, (self.trail, self._newcomer)):
-            if fit := trail.locate(index, detail, self.model, widely=widely):
+            if fit := trail.locate(index, detail, widely=widely):
                 if trail is not self.trail:
                     self.finish()
                 self.submaps.extend(trail.extend(index, detail, fit))
                 self.trail, self._newcomer, self._misses = trail, None, 0
                 return fit
-        self._newcomer = Trail(index, detail, sizes)
+        self._newcomer = Trail(index, detail, sizes, self.model)
         self._misses += 1
         return None
 
