@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -13,6 +13,7 @@ from tilemosaic.geometry.grid import Tiling, Window
 from tilemosaic.output.sheets import Sheet
 
 Box = tuple[float, float, float, float]  # the least x and y, and the greatest, on the map
+Parts = Iterable[tuple[np.ndarray, Window]]  # the values of tiles, each with its tile
 
 BLOCK = 512
 SLACK = 1e-4  # of a pixel: edges that are this close are the same edge
@@ -114,16 +115,37 @@ class Cutout:
 
     def read(self, window: Window, tiles: Sequence[Window]) -> np.ndarray:
         """The values of a window, from those tiles of `sheet` that reach it."""
-        sums = np.zeros((2, self.bands, *window.shape))
-        for tile in tiles:
-            part = self._reach(tile).overlap(window)
-            if min(part.shape) and (values := self.sheet.read_tile(tile)) is not None:
-                sums[..., *part.within(window)] += self._pooled(values, tile, part)
-        total, area = sums
-        mean = (total / np.where(area > SLACK**2, area, np.nan)).astype(np.float32)
+        parts = (
+            (values, tile) for tile in tiles if (values := self.sheet.read_tile(tile)) is not None
+        )
+        result = (self._copied if self._shares_pixels else self._averaged)(window, parts)
         for box in self.hidden:
-            mean[:, *self.window_of(box).overlap(window).within(window)] = np.nan
-        return mean
+            result[:, *self.window_of(box).overlap(window).within(window)] = np.nan
+        return result
+
+    @cached_property
+    def _shares_pixels(self) -> bool:
+        """Whether every pixel is one of the sheet's own, from one end to the other."""
+        whole = self.sheet.layer.tiling.window
+        ends = self.to_pixels(self._box_of(whole))
+        expected = np.rint(ends[0]) + np.array([(0, 0), whole.shape[::-1]])
+        return bool((abs(ends - expected) < SLACK).all())
+
+    def _copied(self, window: Window, parts: Parts) -> np.ndarray:
+        result = np.full((self.bands, *window.shape), np.nan, np.float32)
+        for values, tile in parts:
+            place = self._reach(tile)
+            shared = place.overlap(window)
+            result[:, *shared.within(window)] = values[:, *shared.within(place)]
+        return result
+
+    def _averaged(self, window: Window, parts: Parts) -> np.ndarray:
+        sums = np.zeros((2, self.bands, *window.shape), np.float32)
+        for values, tile in parts:
+            part = self._reach(tile).overlap(window)
+            sums[..., *part.within(window)] += self._pooled(values, tile, part)
+        total, area = sums
+        return total / np.where(area > 0, area, np.nan)
 
     def _box_of(self, tile: Window) -> np.ndarray:
         """The map's x and y at the outer corners of a tile's first and last pixels."""

@@ -5,6 +5,8 @@ import os
 from dataclasses import dataclass, fields
 from pathlib import Path
 
+import numpy as np
+
 from tilemosaic.errors import InputError
 from tilemosaic.output.cutout import Box, Cutout
 from tilemosaic.output.destination import delivered
@@ -46,7 +48,11 @@ class _Options:
 
     @property
     def given(self) -> list[str]:
-        return [field.name for field in fields(self) if getattr(self, field.name) != field.default]
+        return [
+            field.name
+            for field in fields(self)
+            if not np.array_equal(getattr(self, field.name), np.asarray(field.default))
+        ]
 
 
 def export(
@@ -163,7 +169,7 @@ def _shading(cutout: Cutout, options: _Options) -> Shading:
     palette(colour_map)  # refuses an unknown name before any work
     if options.colour_map and cutout.bands > 1:
         raise InputError("This layer has colours of its own. Leave out --colour-map.")
-    low, high = options.stretch or limits_of(sample_of(cutout))
+    low, high = limits_of(sample_of(cutout)) if options.stretch is None else options.stretch
     if not -math.inf < low < high < math.inf:
         raise InputError(f"--stretch {low:g} {high:g} is no range. Give the lower value first.")
     return Shading(low, high, colour_map)

@@ -8,7 +8,7 @@ import numpy as np
 from tilemosaic.errors import InputError
 from tilemosaic.output.cutout import Cutout
 
-COLOUR_MAPS = ("grey", "amber", "viridis", "magma")
+COLOUR_MAPS = ("grey", "amber", "viridis", "plasma")
 AMBER = ((0, 0, 0), (92, 42, 4), (190, 108, 14), (247, 182, 62), (255, 247, 214))
 SEGMENT_COLOURS = ("#38bdf8", "#4ade80", "#c4b5fd", "#fde047", "#2dd4bf", "#fb923c")
 CLIPPED = 0.3  # per cent of the values, at each end of an automatic stretch

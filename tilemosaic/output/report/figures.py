@@ -3,7 +3,7 @@
 import base64
 import io
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -28,8 +28,9 @@ class Map:
     shading: Shading
 
     @classmethod
-    def of(cls, whole: Cutout, side: int, colour_map: str) -> Self:
-        return cls(whole.fitted(side), Shading(*limits_of(sample_of(whole)), colour_map))
+    def from_zero(cls, whole: Cutout, colour_map: str) -> Self:
+        """A small map of a quantity that is never negative."""
+        return cls(whole.fitted(SMALL), Shading(0, limits_of(sample_of(whole))[1], colour_map))
 
     def address(self) -> str:
         """The picture itself, as a data URL."""
@@ -63,15 +64,16 @@ def maps_of(store: Store) -> dict[str, Map]:
     mosaic, weight, error = (
         Cutout.whole(sheets_of(store, name)) for name in (shown, "weight", "std_error")
     )
-    large = Map.of(mosaic, LARGE, "amber" if store.attributes.get("acoustic") else "grey")
+    grey = Shading(*limits_of(sample_of(mosaic)))
+    shading = replace(grey, colour_map="amber") if store.attributes.get("acoustic") else grey
     maps = {
-        "mosaic": large,
-        "track": Map(mosaic.fitted(SMALL), Shading(large.shading.low, large.shading.high)),
-        "weight": Map.of(weight, SMALL, "viridis"),
-        "error": Map.of(error, SMALL, "magma"),
+        "mosaic": Map(mosaic.fitted(LARGE), shading),
+        "track": Map(mosaic.fitted(SMALL), grey),
+        "weight": Map.from_zero(weight, "viridis"),
+        "error": Map.from_zero(error, "plasma"),
     }
     if max(mosaic.shape) > 2 * LARGE and weight.occupied:
-        maps["detail"] = Map(mosaic.cropped(_well_seen(weight)), large.shading)
+        maps["detail"] = Map(mosaic.cropped(_well_seen(weight)), shading)
     return maps
 
 

@@ -15,6 +15,7 @@ from tilemosaic.store.store import Store
 
 MOST_RANGES = 8
 POOR_MATCH = 0.5  # of the survey's median quality
+NOTABLE_SHARE = 0.02  # of the frames
 FEW_FRAMES = 2.0  # under this many, nothing is averaged and the error cannot be measured
 THIN_SHARE = 0.3  # of the area; the rim of every mosaic is thin
 LONG_TRACK = 10  # in frame sizes: where drift begins to show
@@ -60,8 +61,7 @@ class Coverage:
 
 def findings(attributes: dict[str, Any], track: Track, coverage: Coverage) -> list[Finding]:
     """The serious ones come first."""
-    found = [*_unplaced(track), *_pieces(track), *_poor_matches(track)]
-    found += _position(track, attributes["settings"])
+    found = [*_unplaced(track), *_pieces(track), *_poor_matches(track), *_position(track)]
     if not attributes["complete"]:
         advice = "Parts of the pictures may be missing. Finish it with tilemosaic resume."
         found.insert(0, Finding("This mosaic is not finished.", advice))
@@ -74,7 +74,7 @@ def findings(attributes: dict[str, Any], track: Track, coverage: Coverage) -> li
 
 def ranges_text(numbers: np.ndarray) -> str:
     """Rising frame numbers as "3, 7 to 12"."""
-    runs = np.split(numbers, np.flatnonzero(np.diff(numbers) != 1) + 1, axis=0)
+    runs = np.split(numbers, np.flatnonzero(np.diff(numbers) != 1) + 1)
     texts = [f"{run[0]} to {run[-1]}" if run[1:].size else f"{run[0]}" for run in runs]
     rest = sum(map(len, runs[MOST_RANGES:]))
     return ", ".join(texts[:MOST_RANGES]) + (f" and {rest:,} more" if rest else "")
@@ -119,22 +119,31 @@ def _pieces(track: Track) -> Iterator[Finding]:
 
 
 def _poor_matches(track: Track) -> Iterator[Finding]:
+    frame, measured = track.table["frame"], np.isfinite(track.table["quality"])
     if (poor := poorly_matched(track)).any():
         yield Finding(
             f"{_of_all(poor)} match less than half as well as is usual in this survey.",
-            f"Look for blur or double edges at frames {ranges_text(track.table['frame'][poor])}. "
-            "In the viewer, a click on a spot shows its raw frames.",
-            serious=bool(poor.mean() > 0.02),
+            "Either the surface is bare there, or they are misplaced. Look for blur or double "
+            f"edges at frames {ranges_text(frame[poor])}.",
+            serious=bool(poor.mean() > NOTABLE_SHARE),
+        )
+    if measured.any() and (unchecked := track.placed & ~measured).any():
+        yield Finding(
+            f"{_of_all(unchecked)} were placed without a match.",
+            f"Frames {ranges_text(frame[unchecked])} are only as true as the log or the poses "
+            "that placed them.",
+            serious=bool(unchecked.mean() > NOTABLE_SHARE),
         )
 
 
-def _position(track: Track, settings: dict[str, Any]) -> Iterator[Finding]:
+def _position(track: Track) -> Iterator[Finding]:
     if track.table["georeferenced"].any():
         return
     lengths = "Lengths are in metres" if track.metric else "Lengths are in frame pixels"
-    advice = f"{lengths}, and up is not north. Give a --nav log to place it on the Earth."
+    advice = f"{lengths}, and up need not be north. Give a --nav log to place it on the Earth."
     yield Finding("The mosaic is not georeferenced.", advice, serious=False)
-    if not settings.get("poses") and not len(track.loops()) and _span(track) > LONG_TRACK:
+    matched = np.isfinite(track.table["quality"]).any()  # given poses do not drift
+    if matched and not len(track.loops()) and _span(track) > LONG_TRACK:
         yield Finding(
             "The track never crosses itself, so nothing checks its drift.",
             "Short distances hold, but long ones may be bent or stretched. Give a --nav log, or "
@@ -144,6 +153,7 @@ def _position(track: Track, settings: dict[str, Any]) -> Iterator[Finding]:
 
 def _span(track: Track) -> float:
     """The diagonal of the largest segment, in diagonals of a frame."""
-    rows = track.table["segment"] == 0
+    segment = track.table["segment"]
+    rows = segment == np.bincount(segment[track.placed]).argmax()
     boxes, whole = track.table["box"][rows], track.box_around(rows)
     return math.dist(whole[:2], whole[2:]) / np.median(np.hypot(*(boxes[:, 2:] - boxes[:, :2]).T))

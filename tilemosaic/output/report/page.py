@@ -1,6 +1,7 @@
 """Gather a store's facts, figures and findings, and fill the page with them."""
 
 import os
+from decimal import Decimal
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -102,4 +103,4 @@ def _rounded(value: Any, digits: int = 3) -> Any:
     """A number to a few digits, and never with an exponent; anything else as it is."""
     if not isinstance(value, float):
         return value
-    return np.format_float_positional(value, digits, fractional=False, trim="-")
+    return f"{Decimal(f'{value:.{digits}g}'):,f}"

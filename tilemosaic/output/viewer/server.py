@@ -1,15 +1,15 @@
 """The viewer's web server. It answers a fixed list of questions, and only on this machine."""
 
 import json
-import mimetypes
 import os
 import re
 import sys
 import threading
 from collections.abc import Callable
 from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
+from socketserver import ThreadingTCPServer
 from typing import Any
 
 from tilemosaic.errors import InputError
@@ -21,6 +21,7 @@ from tilemosaic.store.store import Store
 Reply = tuple[str, bytes]  # the media type and the body
 
 STATIC = Path(__file__).with_name("static")
+MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 PAGES = {f"/{path.relative_to(STATIC).as_posix()}": path for path in STATIC.rglob("*.*")}
 PAGES["/"] = STATIC / "index.html"
 HEADERS = {
@@ -45,9 +46,10 @@ ROUTES: dict[str, Callable[..., Reply]] = {
 }
 
 
-class Viewer(ThreadingHTTPServer):
+class Viewer(ThreadingTCPServer):  # HTTPServer asks DNS for its name, which can stall offline
     """It listens from the start, and answers during `serve_forever`."""
 
+    allow_reuse_address = daemon_threads = True
     request_queue_size = 64  # a browser asks for many tiles at once
 
     def __init__(self, store: Store, port: int) -> None:
@@ -55,17 +57,21 @@ class Viewer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", port), _Handler)
 
     @property
+    def port(self) -> int:
+        return self.server_address[1]
+
+    @property
     def url(self) -> str:
-        return f"http://127.0.0.1:{self.server_port}/"
+        return f"http://127.0.0.1:{self.port}/"
 
     def is_own_name(self, host: str | None) -> bool:
         """A page from elsewhere can point its own name at this machine, but not use ours."""
-        return host in {f"{name}:{self.server_port}" for name in ("127.0.0.1", "localhost")}
+        return host in {f"{name}:{self.port}" for name in ("127.0.0.1", "localhost")}
 
     def answer(self, path: str) -> Reply:
         """Raises `LookupError` if there is no such thing."""
         if path in PAGES:
-            return mimetypes.guess_type(PAGES[path])[0] or "", PAGES[path].read_bytes()
+            return MEDIA_TYPES[PAGES[path].suffix], PAGES[path].read_bytes()
         if path == "/state":
             with self._lock:
                 self._snapshot = self._snapshot.refreshed()

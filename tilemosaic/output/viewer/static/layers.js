@@ -3,7 +3,7 @@
 import { $, askJson, rounded } from "./page.js";
 import { ValueLayer } from "./values.js";
 
-const OWN_COLOURS = { weight: "viridis", std_error: "magma" };
+const OWN_COLOURS = { weight: "viridis", std_error: "plasma" };
 
 export function addLayers(map, bounds, { map: geometry, palettes }) {
   const layer = new ValueLayer({
@@ -47,7 +47,6 @@ export function addLayers(map, bounds, { map: geometry, palettes }) {
     layer.name = name;
     shade();
     await (map.hasLayer(layer) ? layer.reload() : layer.addTo(map));
-    $("#map").dataset.layer = name;
   }
 
   for (const name of Object.keys(palettes)) {
