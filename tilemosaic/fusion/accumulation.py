@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from tilemosaic.compiled import compiled
-from tilemosaic.fusion.kernel import BELL, Weighted, splat
+from tilemosaic.fusion.kernel import Weighted, splat
 from tilemosaic.fusion.light import Light
 from tilemosaic.fusion.spread import PATCH, add_spread
 from tilemosaic.fusion.sums import CELL, Cell, Sums
@@ -39,8 +39,8 @@ class Accumulator:
         planes = np.zeros((2 + 2 * bands, *window.shape), np.float32)
         return cls(window, planes, np.zeros((4, *window.coarser(PATCH).shape)))
 
-    def add(self, frame: Weighted, pose: np.ndarray) -> None:
-        splat(frame, pose, self.window.top, self.window.left, BELL, self.planes)
+    def add(self, frame: Weighted, pose: np.ndarray, blend: Blend) -> None:
+        splat(frame, pose, self.window.top, self.window.left, blend.bell, self.planes)
         add_spread(frame, pose, self.window.top, self.window.left, self.spread)
 
     def merge(self, other: "Accumulator") -> None:
@@ -66,7 +66,7 @@ def accumulate(
     for view in views:
         frame = prepare(view, blend)
         for accumulator in accumulators:
-            accumulator.add(frame, view.pose)
+            accumulator.add(frame, view.pose, blend)
     return accumulators
 
 

@@ -19,7 +19,7 @@ from tilemosaic.geometry.sensor import Polar, Sensor
 # A sample at distance d weighs (1 - d) (1 + a d + b d^2 + c d^3). These are a, b and c.
 TENT = (0.0, 0.0, 0.0)  # bilinear: it puts no feature out of place, as registration needs
 BELL = (1.0, -1.0, -1.0)  # (1 - d^2)^2, close to a Gaussian
-BELL_VARIANCE = 1 / 7  # in samples squared
+NARROW = (-3.0, 3.0, -1.0)  # (1 - d)^4: it keeps the finest detail, given frames enough to fill in
 
 RUN = 256  # pixels worked at a time; a constant, so the compiler sees that buffers do not overlap
 BEAM_DEGREE = 7

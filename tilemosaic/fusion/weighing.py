@@ -14,7 +14,7 @@ import numpy as np
 
 from tilemosaic.compiled import compiled
 from tilemosaic.fusion.homomorphic import illumination
-from tilemosaic.fusion.kernel import Weighted, lens_of
+from tilemosaic.fusion.kernel import BELL, NARROW, Weighted, lens_of
 from tilemosaic.fusion.light import Light, Shading, exposure_terms
 from tilemosaic.geometry.frame import Frame
 from tilemosaic.geometry.sensor import Polar, Sensor
@@ -35,6 +35,16 @@ class Blend:
     level: float = 0.0  # a typical value; sums are taken about it, so that squares stay exact
     noise: float = 0.0  # of one sample; it stands in where a pixel's samples show no scatter
     best_view: float = 0.0  # how steeply weights favour a frame's centre, where views disagree
+    bell: tuple[float, float, float] = BELL  # the shape of a sample's footprint
+
+
+def bell_for(sensor: Sensor, zoom: float, depth: float) -> tuple[float, float, float]:
+    """For `zoom` pixels along a sample, and `depth` frames over a typical pixel.
+
+    The usual bell wipes out detail near one cycle a sample, which only a deep stack of a camera's
+    frames holds.
+    """
+    return NARROW if not sensor.acoustic and zoom >= 1.5 and depth >= 0.75 * zoom**2 else BELL
 
 
 def weigh(frame: Frame, light: Light, blend: Blend) -> Weighted:

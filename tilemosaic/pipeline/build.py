@@ -55,7 +55,10 @@ def build(
         Leveller.calibrated(work, *step, i) for step, i in zip(steps, firsts, strict=False)
     ]
     lighting, damaged = _lighting(work, levellers, firsts)
-    blend, to_lattice = levellers[0].blend(settings.blend), plan.grid.lattice.from_map
+    blend, to_lattice = (
+        levellers[0].blend(settings.blend, plan.grid.lattice),
+        plan.grid.lattice.from_map,
+    )
     scene = Scene(frames, to_lattice @ poses.transform, lighting)
     if damaged[poses.placed].all():
         raise InputError(
@@ -126,7 +129,7 @@ def _lighting(
     for leveller, first, end in zip(levellers, firsts, firsts[1:], strict=False):
         receipts = work.run("exposure", leveller.fingerprints(), leveller.task)
         results = {index: receipt.load() for index, receipt in enumerate(receipts)}
-        parts.append(leveller.lighting(results, np.arange(first, end)))
+        parts.append(leveller.lighting_of(np.arange(first, end))(results))
         for index, result in results.items():
             damaged[leveller.blocks[index]] = result["damaged"]
     return Lighting.joined(parts), damaged

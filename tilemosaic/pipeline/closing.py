@@ -30,7 +30,7 @@ def link_submaps(
     """The first `anchors` submaps are fixed already, and need no links among themselves."""
     found: dict[Pair, Link] = {}
     tried: dict[Pair, np.ndarray] = {}
-    joiner = Joiner(work, tracked, anchors)
+    joiner = Joiner(work, tracked, model, anchors)
     for _ in range(ROUNDS if len(tracked.nodes) > 1 else 0):
         matrices, group = arrange(_as_links(tracked.chain | found))
         outlines = project(matrices, tracked.outlines)
@@ -46,8 +46,11 @@ def link_submaps(
                 tried[first, second] = spots[row]
                 fresh.append(row)
         loops = _measure(work, "loops", tracked, model, pairs[fresh], guesses[fresh], drift[fresh])
-        pairs, guesses = joiner.propose(group)
-        joins = _measure(work, "joins", tracked, model, pairs, guesses, np.full(len(pairs), np.inf))
+        attempts = (
+            _measure(work, "joins", tracked, model, pairs, guesses, np.full(len(pairs), np.inf))
+            for pairs, guesses in joiner.attempts(group)
+        )
+        joins = next(filter(None, attempts), {})
         found |= loops | joins
         if not joins and not _is_news(loops, matrices, outlines):
             break

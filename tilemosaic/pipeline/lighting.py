@@ -1,6 +1,6 @@
 """The lighting stage: shading once from a sample of the frames, then exposures block by block."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
@@ -12,7 +12,9 @@ from tilemosaic.fusion.calibration import Glimpses, find_stripes
 from tilemosaic.fusion.levelling import level
 from tilemosaic.fusion.light import TERMS, Lighting, Shading
 from tilemosaic.fusion.trust import best_view, trust
-from tilemosaic.fusion.weighing import Blend, Rule
+from tilemosaic.fusion.weighing import Blend, Rule, bell_for
+from tilemosaic.geometry.grid import Lattice
+from tilemosaic.geometry.matrices import zoom_of
 from tilemosaic.geometry.poses import Poses
 from tilemosaic.geometry.sensor import Polar
 from tilemosaic.pipeline.batches import cut, spread
@@ -71,8 +73,11 @@ class Leveller:
         shadings = (Shading(each, found[f"stripes_{i}"]) for i, each in enumerate(found["smooth"]))
         return cls(frames, poses, setting, blocks, sample, found, tuple(shadings))
 
-    def blend(self, rule: Rule) -> Blend:
-        return Blend(rule, *(float(self.found[name]) for name in ("level", "noise", "best_view")))
+    def blend(self, rule: Rule, lattice: Lattice) -> Blend:
+        zoom = np.median(zoom_of(self.poses.transform[self.sample])) / lattice.pixel
+        bell = bell_for(self.frames.sensors[0], zoom, float(self.found["depth"]))
+        level, noise, best = (float(self.found[name]) for name in ("level", "noise", "best_view"))
+        return Blend(rule, level, noise, best, bell)
 
     def fingerprints(self) -> list[str]:
         digests, contexts = self.frames.digests(), map(self._context, range(len(self.blocks)))
@@ -99,17 +104,13 @@ class Leveller:
             np.searchsorted(context, block),
         )
 
-    def lighting(self, results: Mapping[int, Arrays], positions: np.ndarray) -> Lighting:
-        """For some frames, in rising order, from the results of the blocks that hold them."""
-        exposure = np.zeros((len(positions), self.frames.sensors[0].bands, TERMS), np.float32)
-        weights = np.ones(len(positions), np.float32)
-        for index, result in results.items():
-            block = self.blocks[index]
-            rows = np.searchsorted(positions, block).clip(max=len(positions) - 1)
-            wanted = positions[rows] == block
-            exposure[rows[wanted]] = result["exposure"][wanted]
-            weights[rows[wanted]] = (result["sharp"] * trust(self.poses.quality[block]))[wanted]
-        return Lighting(self.shadings, self.setting[positions], exposure, weights)
+    def lighting_of(self, positions: np.ndarray) -> Callable[[Mapping[int, Arrays]], Lighting]:
+        """The light of some frames, rising, once the results of `blocks_of` them are given."""
+        blocks = {
+            index: (self.blocks[index], trust(self.poses.quality[self.blocks[index]]))
+            for index in self.blocks_of(positions[self.poses.placed[positions]])
+        }
+        return partial(_lighting, self.shadings, self.setting[positions], positions, blocks)
 
     def blocks_of(self, positions: np.ndarray) -> list[int]:
         firsts = [block[0] for block in self.blocks]
@@ -124,6 +125,23 @@ class Leveller:
         )
         context = context.astype(int)
         return context[recording[context] == recording[self.blocks[index][0]]]
+
+
+def _lighting(
+    shadings: tuple[Shading, ...],
+    setting: np.ndarray,
+    positions: np.ndarray,
+    blocks: dict[int, tuple[np.ndarray, np.ndarray]],
+    results: Mapping[int, Arrays],
+) -> Lighting:
+    exposure = np.zeros((len(positions), len(shadings[0].smooth), TERMS), np.float32)
+    weights = np.ones(len(positions), np.float32)
+    for index, (block, fitting) in blocks.items():
+        rows = np.searchsorted(positions, block).clip(max=len(positions) - 1)
+        wanted = positions[rows] == block
+        exposure[rows[wanted]] = results[index]["exposure"][wanted]
+        weights[rows[wanted]] = (results[index]["sharp"] * fitting)[wanted]
+    return Lighting(shadings, setting, exposure, weights)
 
 
 def _calibrate(
@@ -174,6 +192,7 @@ def _calibrate(
             "sharp": trust(seen.sharpness),
             "damaged": seen.damaged,
             "level": np.array(seen.level),
+            "depth": _depth(boxes, spread(sample, 9)),
         }
     )
 
@@ -185,6 +204,13 @@ def _overlapping_pairs(sample: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     apart = np.linalg.norm(centres - centres[firsts, None], axis=2) / sizes[firsts, None]
     seconds = np.where(apart > 0, abs(apart - 0.25), np.inf).argmin(axis=1)
     return sample[np.stack([firsts, seconds], axis=1)[firsts != seconds]]
+
+
+def _depth(boxes: np.ndarray, some: np.ndarray) -> np.ndarray:
+    """How many frames cover the middle of a typical one."""
+    middles = (boxes[some, :2] + boxes[some, 2:]) / 2
+    counts = [((boxes[:, :2] < at) & (at < boxes[:, 2:])).all(axis=1).sum() for at in middles]
+    return np.array(np.median(counts))
 
 
 def _glimpse(frames: Frames, poses: np.ndarray) -> Arrays:

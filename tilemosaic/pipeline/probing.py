@@ -14,16 +14,20 @@ from tilemosaic.registration.direct import probe
 from tilemosaic.store.receipts import Arrays, fingerprint
 
 CAMERA_RUNS, CAMERA_RUN = 5, 12
+STILLS_INTERVAL = 1.0  # seconds
 SONAR_RUNS, SONAR_RUN = 8, 160
 
 
 def camera_model(work: Work, frames: Frames) -> Model | None:
     """The simplest model that tracks a camera; None if its frames do not follow one another."""
+    intervals = abs(np.diff(frames.table["time"]))
+    if (intervals >= STILLS_INTERVAL).sum() > len(intervals) / 2:
+        return None
     runs = cut(frames.table["recording"], CAMERA_RUN)
     runs = [runs[index] for index in spread(np.arange(len(runs)), CAMERA_RUNS)]
     misfits = _probe(work, frames, runs, probe.misfits)
     tracked = np.isfinite(misfits).all(axis=1)
-    return probe.simplest_model(misfits[tracked]) if tracked.mean() > 0.5 else None
+    return probe.simplest_model(misfits[tracked]) if tracked.mean() > 0.7 else None
 
 
 def estimate_altitudes(work: Work, frames: Frames) -> tuple[Frames, tuple[str, ...]]:

@@ -1,14 +1,14 @@
 """The registration stage: from frames to poses, by whichever route suits them."""
 
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from tilemosaic.errors import InputError
 from tilemosaic.geometry.matrices import Model
 from tilemosaic.geometry.poses import Poses, Reason
-from tilemosaic.pipeline.anchors import choose_anchors, fixed_nodes
+from tilemosaic.pipeline.anchors import Anchors
 from tilemosaic.pipeline.closing import Arrangement, link_submaps
 from tilemosaic.pipeline.polishing import polish
 from tilemosaic.pipeline.probing import camera_model, estimate_altitudes
@@ -17,90 +17,120 @@ from tilemosaic.pipeline.settings import Settings
 from tilemosaic.pipeline.tracking import track
 from tilemosaic.pipeline.work import Work
 from tilemosaic.readers.frames import Frames
-from tilemosaic.readers.reopening import in_one
 from tilemosaic.registration.graph.fixes import Fixes, fixes_for
 from tilemosaic.registration.graph.placement import Placement, place
 from tilemosaic.registration.graph.solve import solve
 from tilemosaic.registration.links import Links, Nodes
 
 Mapped = tuple[Frames, Poses]  # frames that are on the map already
+WELL_TRACKED = 0.8  # if a camera's largest segment holds less of its frames, features get a try
+MOST_RETRIED = 2000  # frames
 
 
 def register_part(work: Work, part: Part, settings: Settings, earlier: Mapped | None) -> Poses:
     """The poses of all frames so far: the earlier ones as they were, then those of `part`."""
+    old = earlier[1] if earlier else None
     if part.poses is not None:
-        poses = _adopted(part, settings.crs, earlier[1] if earlier else None)
-        return earlier[1].followed_by(poses) if earlier else poses
-    fixes = _fixes(part, settings, earlier[1] if earlier else None)
-    frames = part.frames
+        poses = _adopted(part.frames, part.poses, settings.crs, old)
+        return old.followed_by(poses) if old else poses
+    fixes, frames = _fixes(part, settings, old), part.frames
     if fixes is not None and "altitude" not in part.entry.read:
         frames = frames.at_altitude(fixes.altitude)
     frames, notes = estimate_altitudes(work, frames)
-    poses = _register(work, frames, fixes, settings, earlier)
+    poses = _by_best_route(work, frames, fixes, settings, earlier)
     if not poses.placed[-len(frames) :].any():
         raise _nothing_placed(frames, poses.reason[-len(frames) :])
     return replace(poses, notes=poses.notes + notes)
 
 
-def _register(
+def _by_best_route(
     work: Work, frames: Frames, fixes: Fixes | None, settings: Settings, earlier: Mapped | None
 ) -> Poses:
-    model: Model | None = None if settings.model == "auto" else settings.model
-    direct = settings.register != "features"
-    if frames.sensors[0].acoustic:
-        model = model or "rigid"
-    elif direct and (model is None or settings.register == "auto"):
-        found = camera_model(work, frames)
-        direct = found is not None or settings.register == "direct"
-        model = model or (found or "similarity" if direct else None)
+    def survey(*, tracked: bool) -> _Survey:
+        return _Survey.of(work, frames, fixes, Anchors.of(earlier, single=not tracked))
 
-    anchors, known = [], Poses.of(np.empty((0, 3, 3)), metric=False)
-    if earlier:
-        old = choose_anchors(*earlier, single=not direct)
-        known, anchored = earlier[1].take(np.concatenate(old)), np.concatenate(old)
-        anchors = np.split(np.arange(len(known)), np.cumsum([len(group) for group in old])[:-1])
-        frames = in_one([earlier[0].take(anchored).at_altitude(known.altitude), frames])
-        fixes = fixes and _after_blanks(fixes, len(known))
+    given: Model | None = None if settings.model == "auto" else settings.model
+    sonar = frames.sensors[0].acoustic
+    if len(frames) == 1 and not earlier:
+        return survey(tracked=False).alone()
+    if settings.register == "features":
+        return survey(tracked=False).by_features(given or ("rigid" if sonar else None), kim=True)
+    if sonar:
+        return survey(tracked=True).by_tracking(given or "rigid")
+    model = camera_model(work, frames)
+    if settings.register == "direct":
+        return survey(tracked=True).by_tracking(given or model or "similarity")
+    tries = [survey(tracked=True).by_tracking(given or model)] if model else []
+    if not tries or (_joined(tries[0], frames) < WELL_TRACKED and len(frames) <= MOST_RETRIED):
+        tries.append(survey(tracked=False).by_features(given, kim=False))
+    return max(tries, key=lambda poses: _joined(poses, frames))
 
-    def placed(nodes: Nodes, links: Links, model: Model) -> Placement:
-        fixed = fixed_nodes(nodes, known) if earlier else None
-        sensors = {"sensors": frames.sensors, "sensor_of_frame": frames.table["sensor"]}
-        return place(nodes, links, model, fixes=fixes, fixed=fixed, **sensors)  # type: ignore[arg-type]
 
-    altitude = frames.table["altitude"].astype(float)
-    if len(frames) == 1:
-        box = np.concatenate(
-            [bound(frames.sensor(0).outline, axis=0) for bound in (np.min, np.max)]
-        )
-        alone = Nodes(np.zeros(1, int), np.eye(3)[None], box[None])
-        return placed(alone, Links.joined([]), "rigid").poses(altitude=altitude)
-    if direct and model:
-        tracked = track(work, frames, model, anchors, known.transform)
+def _joined(poses: Poses, frames: Frames) -> float:
+    """The share of the last frames that lie in their largest segment."""
+    return np.bincount(poses.segment[-len(frames) :] + 1, minlength=2)[1:].max() / len(frames)
+
+
+@dataclass(frozen=True, eq=False)
+class _Survey:
+    """Frames to register, after the anchors that tie them to an earlier mosaic."""
+
+    work: Work
+    frames: Frames
+    fixes: Fixes | None
+    anchors: Anchors
+
+    @classmethod
+    def of(cls, work: Work, frames: Frames, fixes: Fixes | None, anchors: Anchors) -> Self:
+        return cls(work, anchors.before(frames), fixes and anchors.before_fixes(fixes), anchors)
+
+    def by_tracking(self, model: Model) -> Poses:
+        work, frames, anchors = self.work, self.frames, self.anchors
+        tracked = track(work, frames, model, anchors.groups, anchors.known.transform)
+        held = anchors.fixed(tracked.nodes).transform
 
         def arrange(links: Links) -> Arrangement:
-            fixed = fixed_nodes(tracked.nodes, known).transform
-            solution = solve(tracked.nodes, links, model, fixed=fixed)
-            if fixes is None or not solution.component.any():
+            solution = solve(tracked.nodes, links, model, fixed=held)
+            if self.fixes is None or not solution.component.any():
                 return solution.matrices, solution.component
-            placement = placed(tracked.nodes, links, model)
+            placement = self._placed(tracked.nodes, links, model)
             return placement.matrices, placement.segment
 
-        links = link_submaps(work, tracked, model, len(anchors), arrange)
-        placement = placed(tracked.nodes, links, model)
-        local, quality = polish(work, frames, tracked, placement, model, len(known))
-        finish = partial(placement.poses, local=local, quality=quality, damaged=tracked.damaged)
-    else:
+        links = link_submaps(work, tracked, model, len(anchors.groups), arrange)
+        placement = self._placed(tracked.nodes, links, model)
+        local, quality = polish(work, frames, tracked, placement, model, len(anchors.known))
+        return self._poses(placement, local=local, quality=quality, damaged=tracked.damaged)
+
+    def by_features(self, model: Model | None, *, kim: bool) -> Poses:
         from tilemosaic.pipeline.feature_route import feature_route
 
-        route = feature_route(work, frames, model, kim=settings.register == "features", fixes=fixes)
-        placement = placed(route.nodes, route.links, route.model)
-        finish = partial(placement.poses, quality=route.quality, damaged=route.damaged)
-    poses = finish(altitude=altitude)
-    if not earlier:
-        return poses
-    both = earlier[1].followed_by(poses.take(np.arange(len(known), len(poses))))
-    position = np.concatenate([anchored, np.arange(len(earlier[1]), len(both))])
-    return replace(both, links=np.concatenate([earlier[1].links, position[poses.links]]))
+        held = len(self.anchors.known)
+        route = feature_route(
+            self.work, self.frames, model, kim=kim, fixes=self.fixes, anchors=held
+        )
+        placement = self._placed(route.nodes, route.links, route.model)
+        return self._poses(placement, quality=route.quality, damaged=route.damaged)
+
+    def alone(self) -> Poses:
+        outline = self.frames.sensor(0).outline
+        box = np.hstack([outline.min(axis=0), outline.max(axis=0)])
+        nodes = Nodes(np.zeros(1, int), np.eye(3)[None], box[None])
+        return self._poses(self._placed(nodes, Links.joined([]), "rigid"))
+
+    def _placed(self, nodes: Nodes, links: Links, model: Model) -> Placement:
+        return place(
+            nodes,
+            links,
+            model,
+            sensors=self.frames.sensors,
+            sensor_of_frame=self.frames.table["sensor"],
+            fixes=self.fixes,
+            fixed=self.anchors.fixed(nodes) if self.anchors.groups else None,
+        )
+
+    def _poses(self, placement: Placement, **measured: np.ndarray) -> Poses:
+        altitude = self.frames.table["altitude"].astype(float)
+        return self.anchors.merged(placement.poses(altitude=altitude, **measured))
 
 
 def _fixes(part: Part, settings: Settings, earlier: Poses | None) -> Fixes | None:
@@ -114,28 +144,12 @@ def _fixes(part: Part, settings: Settings, earlier: Poses | None) -> Fixes | Non
     frames = part.frames
     if earlier and not part.log and np.isnan(frames.table["latitude"]).all():
         return None
-    crs = earlier.crs if earlier else settings.crs
-    offset = part.entry.nav_offset
+    crs, offset = earlier.crs if earlier else settings.crs, part.entry.nav_offset
     return fixes_for(frames.table, part.log, crs=crs, nav_offset=offset, mounting=frames.mounting)
 
 
-def _after_blanks(fixes: Fixes, count: int) -> Fixes:
-    """The fixes after some frames of which navigation says nothing."""
-    rows = {name: v for name, v in vars(fixes).items() if isinstance(v, np.ndarray)}
-    blank = {"time": fixes.time.min() - 3600, "swing": 1}
-    return replace(
-        fixes,
-        **{
-            name: np.pad(values, (count, 0), constant_values=blank.get(name, np.nan))  # type: ignore[arg-type]
-            for name, values in rows.items()
-        },
-    )
-
-
-def _adopted(part: Part, crs: str | None, earlier: Poses | None) -> Poses:
+def _adopted(frames: Frames, poses: Poses, crs: str | None, earlier: Poses | None) -> Poses:
     """Given poses, on the map that `crs` or the earlier frames stand for."""
-    poses = part.poses
-    assert poses is not None
     if earlier and earlier.metric != poses.metric:
         raise InputError(
             "The poses are mirrored against those of the mosaic. Give them in the mosaic's own "
@@ -147,11 +161,11 @@ def _adopted(part: Part, crs: str | None, earlier: Poses | None) -> Poses:
 
         if not poses.metric:
             raise InputError(
-                f"--crs {crs}: these poses lead to a map whose y falls upwards, as in a picture, "
+                f"--crs {crs}: these poses lead to a map whose y points down, as in a picture, "
                 "and not to easting and northing. Leave out --crs, or mirror the poses."
             )
         poses = replace(poses, crs=checked_crs(crs), georeferenced=poses.placed)
-    altitude = part.frames.at_altitude(poses.altitude).table["altitude"]
+    altitude = frames.at_altitude(poses.altitude).table["altitude"]
     return replace(poses, altitude=altitude.astype(float))
 
 

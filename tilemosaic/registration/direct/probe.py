@@ -15,7 +15,7 @@ from tilemosaic.registration.direct.tracker import Tracker
 CAMERA_MODELS: tuple[Model, ...] = ("similarity", "affine", "homography")
 LONGEST_STEP = 0.25  # of a frame's size; stills that lie further apart are matched by features
 WIDEST_TURN = np.radians(15)  # beyond this, the ends of a run share too little
-GROUP = 6  # frames fused at each end of the baseline that shows the altitude
+GROUP = 10  # frames fused at each end of the baseline that shows the altitude
 BASELINE, SHORTEST_BASELINE = 0.25, 0.06  # of the sonar's reach
 HIGHEST = 0.7  # of the sonar's reach
 LEAST_GAIN = 0.03  # the share of the misfit at altitude 0 that an altitude must explain
@@ -113,10 +113,6 @@ def _track(
 def _fused(frames: list[Frame], poses: list[np.ndarray], sensor: Polar) -> Submap:
     sizes = pixel_sizes(sensor)
     submap = Submap.empty(sensor.outline, 8 * sizes[0], sizes)
-    for index, (frame, pose) in enumerate(zip(frames, poses, strict=False)):
-        detail, local = (
-            pyramid(replace(frame, sensor=sensor), sizes),
-            np.linalg.solve(poses[0], pose),
-        )
-        submap.add(detail, submap.fit(detail[-1:], local, "rigid").pose if index else local)
+    for frame, pose in zip(frames, poses, strict=False):
+        submap.add(pyramid(replace(frame, sensor=sensor), sizes), np.linalg.solve(poses[0], pose))
     return submap
