@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tilemosaic.fusion import accumulation
 from tilemosaic.fusion.accumulation import View
+from tilemosaic.fusion.weighing import Blend
 from tilemosaic.geometry.grid import Window
 from tilemosaic.geometry.matrices import project
 
@@ -27,13 +27,13 @@ class Sampling(NamedTuple):
     stillness: float
 
 
-def probe_sampling(sample: Sequence[tuple[Window, Sequence[View]]]) -> Sampling:
+def probe_sampling(sample: Sequence[tuple[Window, Sequence[View]]], blend: Blend) -> Sampling:
     """Follow some pixels of each window into its frames."""
     bell, coherence, chance = np.zeros(STEPS + 1), [], []
     for window, views in sample:
         phase, inside = _phases(window, views)
         frames = inside.sum(axis=0)
-        bell += _weight_by_distance(phase, inside)
+        bell += _weight_by_distance(phase, inside, blend)
         turned = (inside * np.exp(2j * np.pi * phase)).sum(axis=0)
         coherence.append(abs(turned[frames > 0] / frames[frames > 0]) ** 2)
         chance.append(1 / frames[frames > 0])
@@ -60,9 +60,9 @@ def _phases(window: Window, views: Sequence[View]) -> tuple[np.ndarray, np.ndarr
     return np.array(phases), np.array(insides)
 
 
-def _weight_by_distance(phase: np.ndarray, inside: np.ndarray) -> np.ndarray:
+def _weight_by_distance(phase: np.ndarray, inside: np.ndarray, blend: Blend) -> np.ndarray:
     distance = np.array([phase, 1 - phase])
-    weight = inside * (1 - distance) * np.polyval([*accumulation.BELL[::-1], 1], distance)
+    weight = inside * (1 - distance) * np.polyval([*blend.bell[::-1], 1], distance)
     weight /= np.maximum(weight.sum(axis=(0, 1)), 1e-9)
     step, rest = np.divmod(distance.ravel() * STEPS, 1)
     below, above = (

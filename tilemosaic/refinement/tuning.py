@@ -29,7 +29,7 @@ LENS_PSF = 0.25  # in samples, on top of a pixel's own square
 BEAM_PSF = 0.45
 BLOCK_SAMPLES = 14  # the least that a block should be wide
 EVEN_SAMPLING = 0.3  # with less aliasing than this, half the frames alias far more than all do
-LONE_FRAME_TRUST = 0.15  # how much of what looks like noise in a lone picture is taken for it
+LONE_FRAME_TRUST = 0.  # how much of what looks like noise in a lone picture is taken for it
 
 Sample = Sequence[tuple[Window, Sequence[View]]]
 
@@ -58,7 +58,7 @@ def choose_parameters(
     if not patches:
         return Parameters()
     side = _block_side(patches)
-    parameters = Parameters(method, side=min(side, 128), **probe_sampling(sample)._asdict())
+    parameters = Parameters(method, side=min(side, 128), **probe_sampling(sample, blend)._asdict())
     if psf is not None:
         parameters = replace(parameters, psf=psf, aperture=aperture)
     elif isinstance(sensor, Polar):
@@ -86,7 +86,9 @@ def _some(views: Sequence[View], sensor: Sensor) -> list[View]:
 
 def _fuse(window: Window, views: Sequence[View], blend: Blend, sensor: Sensor) -> Patch:
     even, odd = (accumulate([window], views[k::2], blend, sensor.bands)[0] for k in range(2))
-    both = Accumulator(window, even.planes + odd.planes, even.spread + odd.spread)
+    both = Accumulator.empty(window, sensor.bands)
+    both.merge(even)
+    both.merge(odd)
     return Patch(window, both.finish(blend), (even.finish(blend), odd.finish(blend)))
 
 
