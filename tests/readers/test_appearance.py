@@ -80,6 +80,15 @@ def test_labels_and_bars_of_a_moving_camera_are_masked():
     assert sensor.valid[45:200, 20:-20].all()
 
 
+def test_a_running_counter_is_masked_with_its_label():
+    stack, ink = flight(16, *SHAPE), np.zeros((16, *SHAPE), np.uint8)
+    for index, page in enumerate(ink):
+        cv2.putText(page, f"PING {index * 617:04}", (40, 60), cv2.FONT_HERSHEY_SIMPLEX, 0.7, 255, 2)
+    (sensor,) = open_frames(np.maximum(stack, ink)).sensors
+    assert (ink[:, sensor.valid] > 128).sum() < 0.02 * (ink > 128).sum()
+    assert sensor.valid[80:].all()
+
+
 def test_a_porthole_is_masked_but_is_no_fan():
     port = wedge((160, 120), 361, -1, 115)
     (sensor,) = open_frames(flight(16, *SHAPE) * port).sensors

@@ -39,7 +39,7 @@ def written(write):
 ORIGINALS = {
     "aris": (aris(noise(3, 8, 48)), [base + at for base in (1024, 2432) for at in ARIS_FIELDS]),
     "ddf": (didson(noise(2, 512, 48), version=3), [*range(0, 48, 4), 384, *range(512, 768, 4)]),
-    "raw": (b"".join(PINGS), [*range(140), *range(560, 780)]),
+    "raw": (b"".join(PINGS), [*range(140), *range(512, 730)]),
     "oculus": (old_log(PINGS[::-1]), range(350)),
     "z.oculus": (old_log(PINGS, compress=True), range(300)),
     "db.oculus": (sqlite_log(PINGS), [*range(110), *range(3800, 4130), *range(5800, 8192)]),

@@ -1,4 +1,5 @@
 import pickle
+import struct
 from concurrent.futures import ThreadPoolExecutor
 
 import av
@@ -9,7 +10,7 @@ from tests.readers.writers import flight, noise, samples_of, saved, video
 from tilemosaic.errors import InputError
 from tilemosaic.readers import packets
 from tilemosaic.readers import video as video_reader
-from tilemosaic.readers.cache import DECODED, Cache
+from tilemosaic.readers.cache import DECODED
 from tilemosaic.readers.opening import describe, open_frames
 
 FLIGHT = flight(90, 48, 64, step=2)
@@ -24,9 +25,15 @@ def in_sequence(path, form="gray"):
 @pytest.fixture
 def decoded(monkeypatch):
     """Counts frames as they are decoded, with nothing cached."""
-    seen, cache = [], Cache(0)
-    monkeypatch.setattr(cache, "put", lambda key, *_: seen.append(key[1]))
-    monkeypatch.setattr(packets, "DECODED", cache)
+    seen, decode = [], packets._decode
+
+    def counting(*arguments):
+        for pair in decode(*arguments):
+            seen.append(pair[0])
+            yield pair
+
+    monkeypatch.setattr(packets, "_decode", counting)
+    monkeypatch.setattr(DECODED, "capacity", 0)
     return seen
 
 
@@ -50,7 +57,7 @@ def test_any_order_gives_the_frames_of_a_plain_decode(tmp_path, decoded, name, c
     decoded.clear()
     assert len(frames) == len(FLIGHT)
     assert np.array_equal(samples_of(frames.take(order)), expected[order])
-    assert len(decoded) < 10 * len(FLIGHT)
+    assert len(decoded) < 12 * len(FLIGHT)
     assert np.allclose(frames.table["time"], np.arange(len(FLIGHT)) / 25)
     assert not frames.notes
 
@@ -70,6 +77,13 @@ def test_threads_share_a_video(tmp_path, monkeypatch):
     with ThreadPoolExecutor(4) as pool:
         runs = pool.map(lambda start: samples_of(frames[start : start + 20]), starts)
     assert all(np.array_equal(r, expected[s : s + 20]) for s, r in zip(starts, runs, strict=True))
+
+
+def test_a_phone_held_upright(tmp_path):
+    data = video(tmp_path / "a.mp4", FLIGHT[:2]).read_bytes()
+    level, clockwise = (struct.pack(">5i", a, b, 0, -b, a) for a, b in ((65536, 0), (0, 65536)))
+    frames = open_frames(saved(tmp_path / "b.mp4", clockwise.join(data.rsplit(level, 1))))
+    assert np.array_equal(frames[0].samples, np.rot90(in_sequence(tmp_path / "a.mp4")[0], -1))
 
 
 def test_uneven_time_stamps_are_kept(tmp_path):

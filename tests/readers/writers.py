@@ -37,7 +37,7 @@ def flight(count, rows, columns, step=7):
 
 
 def aris(stored, **fields):
-    """`stored` is (frame, sample, beam). A field is one value, or a list with one for each frame."""
+    """`stored` is (frame, sample, beam). A field is one value, or a list of one a frame."""
     parts = [b"DDF\x05".ljust(1024, b"\0")]
     for index, samples in enumerate(stored):
         values = {
@@ -82,7 +82,7 @@ def ping(samples, *, version=1, gains=None, step=0.01, time=0.0, heading=0.0):
     image = samples.view(np.uint8)
     if gains is not None:
         image = np.hstack([np.asarray(gains, "<u4")[:, None].view(np.uint8), image])
-    head = bytearray(512)
+    head = bytearray(448 + 2 * beams)
     size = len(head) + image.size
     struct.pack_into("<HHHHHI", head, 0, 0x4F53, 1, 0, 0x23, 2 * (version == 2), size - 16)
     head[20] = 9 | 2 * (samples.itemsize == 2) | 4 * (gains is not None)

@@ -41,18 +41,13 @@ class Look:
         return np.concatenate(self.colours[:, valid[:: self.sparse, :: self.sparse]])
 
     def _is_ramp(self, valid: np.ndarray) -> bool:
-        """Whether the colours are a palette in which no band falls as the level rises."""
+        """Whether the mean of the bands tells the colour. In a rainbow palette it does not."""
         colours = self._colours(valid).astype(float)
-        level = (colours.mean(axis=1) // 16).astype(int)
-        counts = np.bincount(level)
-        usual = [np.median(colours[level == at], axis=0) for at in np.flatnonzero(counts > 20)]
-        ramp = np.reshape(usual, (-1, colours.shape[1]))
-        if not len(ramp):
-            return False
-        # In a rainbow, unlike colours share a level, and the mean of the bands would mix them.
-        place = np.searchsorted(np.flatnonzero(counts > 20), level).clip(max=len(ramp) - 1)
-        scatter = np.quantile(abs(colours - ramp[place]).max(axis=1), 0.95)
-        return bool(scatter <= 40 and (np.maximum.accumulate(ramp) - ramp <= 60).all())
+        level = colours.mean(axis=1) // 16
+        scatter = [
+            abs(c - np.median(c, axis=0)) for c in (colours[level == at] for at in set(level))
+        ]
+        return bool(scatter and np.quantile(np.concatenate(scatter).max(axis=1), 0.95) <= 40)
 
 
 def look_at(frames: Frames) -> Look | None:

@@ -175,6 +175,6 @@ def _chunk_around(array: Any, index: int) -> tuple[int, int]:
     chunks = chunks or getattr(array, "encoding", {}).get("chunksizes") or (1,)
     length = int(np.max(chunks[0]))
     frame_bytes = int(np.prod(array.shape[1:])) * array.dtype.itemsize
-    length = max(min(length, DECODED.capacity // 4 // frame_bytes), 1)
+    length = max(min(length, DECODED.capacity // 2 // frame_bytes), 1)
     start = index - index % length
     return start, min(start + length, array.shape[0])

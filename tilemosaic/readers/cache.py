@@ -38,7 +38,7 @@ class Cache:
             self._size = 0
 
 
-DECODED = Cache(128 << 20)  # one for the process, for formats whose frames cannot be had singly
+DECODED = Cache(64 << 20)  # one for the process, for formats whose frames cannot be had singly
 
 
 def pack(*columns: Any) -> bytes:

@@ -57,7 +57,7 @@ def calibrate(
         sensors = tuple(replace(sensor, decibels=file.decibels) for sensor in sensors)
     if hasattr(frames.sources[0], "in_grey") and look and look.is_grey(frames.sensors[0].valid):
         frames = replace(frames, sources=(frames.sources[0].in_grey(),))
-    table = _with_times(frames.table, file)
+    table = _with_times(frames, file)
     return replace(frames, sensors=sensors, treatments=treatments, table=table), dtypes
 
 
@@ -169,13 +169,16 @@ def _mirrored(sensor: Sensor, treatment: Treatment) -> Calibrated:
     return sensor, replace(treatment, mirror=True)
 
 
-def _with_times(table: np.ndarray, file: SensorFile) -> np.ndarray:
+def _with_times(frames: Frames, file: SensorFile) -> np.ndarray:
     if not file.time:
-        return table
-    table = table.copy()
+        return frames.table
+    table = frames.table.copy()
     times = table["time"]
     if "rate" in file.time:
-        times[:] = np.nan_to_num(times[0]) + table["number"] / file.time["rate"]
+        times[:] = (
+            np.nan_to_num(times[0])
+            + np.linspace(0, frames.total - 1, len(table)) / file.time["rate"]
+        )
     if np.isnan(times).all():
         raise file.fault("the frames have no times to shift. Give their rate under [time].")
     if "start" in file.time:

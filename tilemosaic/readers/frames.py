@@ -122,22 +122,20 @@ class Frames(Sequence[Frame]):
     def __getitem__(self, position: int | slice) -> "Frame | Frames":
         if isinstance(position, slice):
             return self.take(np.arange(*position.indices(len(self))))
-        row, sensor = self.table[position], self.sensor(position)
+        _, _, source, index, kind, _, altitude, *_ = self.table.item(position)
+        sensor = _at_altitude(self.sensors[kind], altitude)
         try:
-            samples = self.sources[row["source"]].read(int(row["index"]))
+            samples = self.sources[source].read(index)
         except DamagedFrameError:
             return Frame.lost(sensor)
         if self.treatments:
-            samples = self.treatments[row["sensor"]].apply(samples)
+            samples = self.treatments[kind].apply(samples)
         return Frame(samples, sensor) if samples.shape[:2] == sensor.shape else Frame.lost(sensor)
 
     def sensor(self, position: int) -> Sensor:
         """The geometry of one frame, at its own altitude."""
         row = self.table[position]
-        sensor = self.sensors[row["sensor"]]
-        if isinstance(sensor, Polar) and row["altitude"] > 0:
-            return replace(sensor, altitude=float(row["altitude"]))
-        return sensor
+        return _at_altitude(self.sensors[row["sensor"]], float(row["altitude"]))
 
     def source_of(self, sensor: int) -> str:
         """The name of the first source that uses one of `sensors`, for messages."""
@@ -190,6 +188,12 @@ class Frames(Sequence[Frame]):
             text = " ".join(self.sources[index].fingerprint for index in used)
             fingerprints[recording] = hashlib.sha256(text.encode()).hexdigest()[:32]
         return fingerprints
+
+
+def _at_altitude(sensor: Sensor, altitude: float) -> Sensor:
+    return (
+        replace(sensor, altitude=altitude) if altitude > 0 and isinstance(sensor, Polar) else sensor
+    )
 
 
 def _hashes(texts: list[str]) -> np.ndarray:

@@ -11,14 +11,15 @@ from tilemosaic.readers.frames import Frames
 
 def join(recordings: list[Frames]) -> Frames:
     """The recordings one after another, with their frames numbered through."""
-    tables, sources, sensors, total = [], 0, 0, 0
-    for position, recording in enumerate(recordings):
+    tables, earlier, sources, sensors, total = [], 0, 0, 0, 0
+    for recording in recordings:
         table = recording.table.copy()
-        table["recording"] = position
+        table["recording"] += earlier
         table["number"] += total
         table["source"] += sources
         table["sensor"] += sensors
         tables.append(table)
+        earlier += len(recording.formats)
         sources += len(recording.sources)
         sensors += len(recording.sensors)
         total += recording.total

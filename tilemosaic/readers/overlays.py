@@ -26,12 +26,16 @@ def without_overlays(stack: np.ndarray, valid: np.ndarray, *, acoustic: bool) ->
     """`valid` less the labels and the surround, if the scene moves behind them."""
     if len(stack) < MIN_FRAMES:
         return valid
-    usual, unrest = _level_and_unrest(stack)
+    low, usual, high = _quantiles(stack)
+    unrest = high - low
     window = valid if acoustic else _window(usual, unrest, valid)
-    typical = float(np.median(unrest[window]))
-    if typical < 3 or not _scene_moves(stack, erode(window, 4), acoustic):
+    lively = erode(window, 4) & (unrest > 2)
+    enough = lively.sum() > (0.05 if acoustic else 0.4) * window.sum()  # a fan may be mostly dark
+    if not enough or not _scene_moves(stack, lively, acoustic):
         return valid
-    return window & ~_labels(usual, unrest, typical, window)
+    marks = _marks(usual, unrest, float(np.median(unrest[lively])), window)
+    labels = _words(marks | _boxes(marks, unrest, window) | _counters(marks, usual, low, high))
+    return window & ~dilate(labels, 2)
 
 
 def _bar(lines: np.ndarray) -> int:
@@ -51,15 +55,15 @@ def _bar(lines: np.ndarray) -> int:
     return width if np.mean(beyond > 4) > 0.9 and np.median(beyond) > STEP else 0
 
 
-def _level_and_unrest(stack: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each pixel's median over time, and the span of its middle 60%."""
+def _quantiles(stack: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each pixel's 20th, 50th and 80th percentile over time."""
     ranked = list(stack.copy())
     for sweep in range(len(ranked)):  # a sorting network works on whole pictures at a time
         for at in range(sweep % 2, len(ranked) - 1, 2):
             pair = ranked[at], ranked[at + 1]
             ranked[at], ranked[at + 1] = np.minimum(*pair), np.maximum(*pair)
     tail = len(ranked) // 5
-    return ranked[len(ranked) // 2], ranked[-1 - tail] - ranked[tail]
+    return ranked[tail], ranked[len(ranked) // 2], ranked[-1 - tail]
 
 
 def _window(usual: np.ndarray, unrest: np.ndarray, valid: np.ndarray) -> np.ndarray:
@@ -79,8 +83,6 @@ def _window(usual: np.ndarray, unrest: np.ndarray, valid: np.ndarray) -> np.ndar
 
 def _scene_moves(stack: np.ndarray, where: np.ndarray, acoustic: bool) -> bool:
     """Whether the frames' coarse detail differs, and by more than noise would make it."""
-    if not where.any():
-        return False
     total, squares = np.zeros((2, *where.shape), np.float32)
     change = coarse_change = 0.0
     previous = None
@@ -100,17 +102,41 @@ def _scene_moves(stack: np.ndarray, where: np.ndarray, acoustic: bool) -> bool:
     return np.median(fixed[where]) < 0.3 and (acoustic or coarse_change > 0.3 * change)
 
 
-def _labels(usual: np.ndarray, unrest: np.ndarray, typical: float, valid: np.ndarray) -> np.ndarray:
-    """Pixels that hold still beside a lasting edge, with the plain boxes that they stand in."""
-    square = np.ones((3, 3), np.uint8)
-    contrast = cv2.morphologyEx(usual, cv2.MORPH_GRADIENT, square)
-    edges = (contrast > max(2 * STEP, 1.5 * typical)) & erode(valid, 1)
-    around = cv2.medianBlur(unrest, 31)
-    marks = edges & (unrest < 0.4 * np.maximum(around, typical / 2))
+def _marks(usual: np.ndarray, unrest: np.ndarray, typical: float, valid: np.ndarray) -> np.ndarray:
+    """Edges and thin strokes that last, and that flicker much less than the scene would."""
+    step = cv2.morphologyEx(usual, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+    calm = unrest < 0.4 * np.maximum(cv2.medianBlur(unrest, 31), typical / 2)
+    edges = (step > max(2 * STEP, 1.5 * typical)) & calm
+    stroke = cv2.absdiff(usual, cv2.medianBlur(usual, 9))
+    strokes = (stroke > max(STEP, typical)) & (unrest < stroke // 2)
+    marks = (edges | strokes) & erode(valid, 1)
     numbers, areas = parts(dilate(marks, 1))
-    marks &= (areas > 20)[numbers]  # not the chance agreement of a few pixels
+    return marks & (areas > 20)[numbers]  # not the chance agreement of a few pixels
+
+
+def _boxes(marks: np.ndarray, unrest: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """The small, unchanging patches that marks stand in or around."""
     numbers, areas = parts((unrest <= 2) & valid)
-    boxes = (np.bincount(numbers[marks], minlength=len(areas)) > 0) & (areas > 0)
-    along_a_line = np.ones((3, 15), np.uint8)
-    words = cv2.morphologyEx((marks | boxes[numbers]).view(np.uint8), cv2.MORPH_CLOSE, along_a_line)
-    return dilate(words > 0, 2)
+    marked = np.bincount(numbers[marks], minlength=len(areas)) > 0
+    return (marked & (areas > 0) & (areas < 0.15 * valid.sum()))[numbers]
+
+
+def _counters(
+    marks: np.ndarray, usual: np.ndarray, low: np.ndarray, high: np.ndarray
+) -> np.ndarray:
+    """Digits that change: what often has the colour of the marks, in one line with them."""
+    if not marks.any():
+        return marks
+    background = cv2.medianBlur(usual, 31)
+    contrast = cv2.absdiff(usual, background)[marks]
+    ink = np.median(usual[marks][contrast >= np.quantile(contrast, 0.8)])
+    inked = np.minimum(abs(high - ink), abs(low - ink)) < np.minimum(
+        abs(background - ink) / 3, STEP
+    )
+    numbers, areas = parts(_words(marks | inked))
+    return inked & (np.bincount(numbers[marks], minlength=len(areas)) > 0)[numbers]
+
+
+def _words(marks: np.ndarray) -> np.ndarray:
+    """With the gaps between letters filled."""
+    return cv2.morphologyEx(marks.view(np.uint8), cv2.MORPH_CLOSE, np.ones((5, 15), np.uint8)) > 0

@@ -1,14 +1,15 @@
 """Decoding a video's frames by number, exactly, without decoding from the start each time."""
 
 import threading
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 
-from tilemosaic.readers.cache import DECODED, pack, unpack
+from tilemosaic.readers.cache import pack, unpack
 from tilemosaic.readers.files import File
 from tilemosaic.readers.frames import DamagedFrameError
 
@@ -17,6 +18,7 @@ CONTAINERS = (
     "mov,avi,matroska,mpegts,mpeg,mpegvideo,asf,flv,mxf,ogg,nut,dv,gif,h264,hevc,m4v,mjpeg,"
     "yuv4mpegpipe"
 )
+LOOK_BACK = 8  # frames
 IDLE_CURSORS = 6  # kept open in a process, each where some thread left off
 
 
@@ -28,7 +30,7 @@ def opened(file: File) -> Iterator[tuple[Any, Any]]:
 
 
 def list_packets(file: File, most: int | None = None) -> tuple[bytes, np.ndarray]:
-    """The index that `decode_frame` needs, and each frame's seconds from the start of the stream.
+    """The index that `decode_up_to` needs, and each frame's seconds from the start of the stream.
 
     The index has four columns, with a row for each packet in the order of the file: a mark by
     which it is known again after a seek, the stamp to seek to, whether decoding can start at it,
@@ -57,18 +59,14 @@ def list_packets(file: File, most: int | None = None) -> tuple[bytes, np.ndarray
     return pack(marks, stamps, key, shown), times - times[:1]
 
 
-def decode_frame(file: File, index: bytes, number: int) -> Any:
-    """One frame as PyAV gives it; or `DamagedFrameError`."""
-    frame = DECODED.get((file, number))
-    if frame is None:
-        cursor = _borrow(file, index, number)
-        frame = cursor.advance(number)
-        with _lock:
-            _idle.append(cursor)
-            del _idle[:-IDLE_CURSORS]
-    if frame is None or frame.is_corrupt:
-        raise DamagedFrameError
-    return frame
+def decode_up_to(file: File, index: bytes, number: int) -> list[tuple[int, Any]]:
+    """A numbered frame as PyAV gives it, unless it is lost, with any that are worth keeping."""
+    cursor = _borrow(file, index, number)
+    frames = cursor.advance(number)
+    with _lock:
+        _idle.append(cursor)
+        del _idle[:-IDLE_CURSORS]
+    return [(shown, frame) for shown, frame in frames if not frame.is_corrupt]
 
 
 def first_frame(container: Any, stream: Any) -> Any:
@@ -98,21 +96,21 @@ class Cursor:
         """How many frames lie between here and `number`."""
         return number - self.next if number >= self.next else np.inf
 
-    def advance(self, number: int) -> Any:
-        """Decode up to a frame, keeping those on the way; None if it never comes."""
-        start = int(np.searchsorted(self.firsts, number, side="right")) - 1
+    def advance(self, number: int) -> Iterable[tuple[int, Any]]:
+        """Decode up to a frame. After a step back, the next may well be another: give a few."""
+        last: deque[tuple[int, Any]] = deque(maxlen=LOOK_BACK if number < self.next else 1)
+        start = int(self.firsts.searchsorted(number, side="right")) - 1
         if number < self.next or self.firsts[start] > self.next + 4:
             self._seek(start)
         for packet, frame in self.frames:
             shown = int(self.shown[packet]) if 0 <= packet < len(self.shown) else -1
-            if shown < self.next:
-                continue
-            self.next = shown + 1
-            DECODED.put((self.file, shown), frame, sum(p.buffer_size for p in frame.planes) + 2048)
-            if shown >= number:
-                return frame if shown == number else None
+            if shown >= self.next:
+                last.append((shown, frame))
+                self.next = shown + 1
+                if shown >= number:
+                    return last
         self.next = len(self.shown)
-        return None
+        return last
 
     def _rewind(self) -> None:
         self.container, self.stream = _open(self.file)

@@ -124,7 +124,7 @@ def recording(
         sensors,
         len(headers),
         format=format,
-        notes=_losses(records, int((~sound).sum())),
+        notes=_losses(records, int((~sound).sum()), len(headers)),
         total=records.count,
         index=indices,
         sensor=kinds[np.maximum(np.cumsum(sound) - 1, 0)],  # a damaged frame takes the last one's
@@ -149,10 +149,13 @@ def _navigation(headers: np.ndarray, sound: np.ndarray, far: np.ndarray) -> dict
     }
 
 
-def _losses(records: Records, damaged: int) -> list[str]:
+def _losses(records: Records, damaged: int, listed: int) -> list[str]:
     name, notes = records.file.basename, []
     if damaged:
-        notes.append(f"{name}: {counted(damaged, 'frame')} with a damaged header cannot be used.")
+        among = f", of {listed} looked at," if listed < records.count else ""
+        notes.append(
+            f"{name}: {counted(damaged, 'frame')} with a damaged header{among} cannot be used."
+        )
     if (records.file.size - records.first) % records.size:
         notes.append(f"{name}: the file is cut off, so 1 partial frame at its end is left out.")
     return notes

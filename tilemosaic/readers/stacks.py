@@ -18,7 +18,7 @@ from tilemosaic.readers.arrays import (
     stack_sensor,
     unlabelled,
 )
-from tilemosaic.readers.files import File
+from tilemosaic.readers.files import BLOCK, File
 from tilemosaic.readers.frames import DamagedFrameError, Frames, decoding
 from tilemosaic.readers.reader import Request, counted, spread
 
@@ -58,7 +58,7 @@ def read(file: File, request: Request) -> Frames:
     array, columns = _opened(source)
     sensor, count = stack_sensor(file.name, array.shape, array.dtype), array.shape[0]
     indices = request.indices(count)
-    fingerprint = "" if request.glance else sampled_fingerprint(source, count, spread(count, 16))
+    fingerprint = "" if request.glance else _fingerprint(source, array)
     return Frames.of(
         [replace(source, fingerprint=fingerprint)],
         [sensor],
@@ -68,6 +68,14 @@ def read(file: File, request: Request) -> Frames:
         index=indices,
         **{name: values[indices] for name, values in columns.items()},
     )
+
+
+def _fingerprint(source: Chunked, array: Any) -> str:
+    if not source.file.is_folder:
+        return f"{source.file.fingerprint()} {source.request.stream}"
+    count = array.shape[0]
+    affordable = min(max(64 * BLOCK * count // array.nbytes, 16), 256)
+    return sampled_fingerprint(source, count, spread(count, affordable))
 
 
 def _read_npy(file: File, request: Request) -> Frames:

@@ -72,7 +72,7 @@ def _range(sensors: tuple[Sensor, ...]) -> tuple[float, float] | None:
     metres: list[float] = []
     for sensor in sensors:
         if isinstance(sensor, Polar):
-            metres += sensor.start, sensor.start + sensor.step * (sensor.shape[0] - 1)
+            metres += sensor.start, sensor.start + sensor.step * sensor.shape[0]
         elif isinstance(sensor, Raster) and sensor.fan and sensor.metres_per_pixel:
             radius = polar_coordinates(sensor.fan, sensor.shape)[0][sensor.valid]
             metres += (float(end) * sensor.metres_per_pixel for end in (radius.min(), radius.max()))

@@ -9,10 +9,10 @@ import numpy as np
 
 from tilemosaic.errors import InputError
 from tilemosaic.geometry.sensor import Raster
-from tilemosaic.readers.cache import unpack
+from tilemosaic.readers.cache import DECODED, unpack
 from tilemosaic.readers.files import File
 from tilemosaic.readers.frames import DamagedFrameError, Frames, decoding
-from tilemosaic.readers.packets import decode_frame, first_frame, key_frames, list_packets, opened
+from tilemosaic.readers.packets import decode_up_to, first_frame, key_frames, list_packets, opened
 from tilemosaic.readers.reader import Request, check_size, counted
 
 SUFFIXES = (
@@ -53,16 +53,30 @@ class Video:
         return replace(self, bands=1)
 
     def read(self, index: int) -> np.ndarray:
-        with decoding():
-            frame = decode_frame(self.file, self.index, index)
-            if not hasattr(_thread, "converter"):
-                from av.video.reformatter import VideoReformatter
+        samples = DECODED.get((self.file, self.bands, index))
+        if samples is None:
+            with decoding():
+                for number, frame in decode_up_to(self.file, self.index, index):
+                    converted = self._converted(frame)
+                    DECODED.put((self.file, self.bands, number), converted, converted.nbytes)
+                    samples = converted if number == index else samples
+        if samples is None:
+            raise DamagedFrameError
+        return samples
 
-                _thread.converter = VideoReformatter()
-            form = PIXEL_FORMATS[self.bands, self.deep]
-            samples = _thread.converter.reformat(frame, *self.size, form).to_ndarray()
-        samples.flags.writeable = False  # it may be the decoder's own reference frame
-        return np.rot90(samples, self.turns) if self.turns else samples
+    def _converted(self, frame: Any) -> np.ndarray:
+        if not hasattr(_thread, "converter"):
+            from av.video.reformatter import VideoReformatter
+
+            _thread.converter = VideoReformatter()
+        converted = _thread.converter.reformat(
+            frame, *self.size, PIXEL_FORMATS[self.bands, self.deep]
+        )
+        samples = np.rot90(converted.to_ndarray(), self.turns)
+        # A decoder never gives back the memory of frames that were held on to.
+        samples = samples.copy() if converted is frame else np.ascontiguousarray(samples)
+        samples.flags.writeable = False
+        return samples
 
 
 def recognises(file: File) -> bool:
