@@ -15,7 +15,7 @@ from tilemosaic.store.receipts import Arrays, fingerprint
 
 CAMERA_RUNS, CAMERA_RUN = 5, 12
 STILLS_INTERVAL = 1.0  # seconds
-SONAR_RUNS, SONAR_RUN = 8, 160
+SONAR_RUNS, SONAR_RUN = 16, 160
 
 
 def camera_model(work: Work, frames: Frames) -> Model | None:

@@ -71,7 +71,7 @@ def altitude_of(frames: Sequence[Frame]) -> tuple[float, float]:
         share, pose = agreement(altitude, guess)
         if share > most:
             best, most, guess = altitude, share, pose
-        elif share < 0.85 * most:
+        elif share < 0.85 * most or (not most and altitude > 0.3 * reach):
             break
     weight = (most / (1 - most + 1e-3) * baseline**2) ** 2
     if most - at_zero <= LEAST_GAIN * (1 - at_zero):

@@ -24,6 +24,7 @@ COARSEST_PIXELS = 1_200
 LEVEL_RATIO = 3
 DETAIL_RADIUS = 5  # in a level's pixels; anything wider counts as illumination
 CLIP = 3.0  # in standard deviations; a few glints must not decide a match
+FLATTEST = 0.02  # the least share of the gradients' energy in their weakest direction
 NO_GROUPS = np.empty((0, 0), np.int32)
 
 
@@ -48,6 +49,19 @@ def pyramid(frame: Frame, sizes: tuple[float, ...]) -> Pyramid:
         merged, sensor = reduce(merged, sensor, rows, columns), smaller
         levels.append(merged._replace(samples=_detail(merged.samples, *radii, *groups)))
     return tuple(reversed(levels))
+
+
+@compiled
+def is_featureless(samples: np.ndarray) -> bool:
+    """Whether detail varies in one direction at most, as bare stripes do: it fixes no position."""
+    xx = xy = yy = 0.0
+    for row in range(1, samples.shape[1] - 2):
+        here, below = samples[0, row], samples[0, row + 1]
+        for column in range(1 + row % 3, samples.shape[2] - 2, 3):
+            if min(here[column, 1], here[column + 1, 1], below[column, 1]) > 0:
+                x, y = here[column + 1, 0] - here[column, 0], below[column, 0] - here[column, 0]
+                xx, xy, yy = xx + x * x, xy + x * y, yy + y * y
+    return not xx * yy - xy * xy > FLATTEST * (xx + yy) ** 2
 
 
 @lru_cache(maxsize=64)

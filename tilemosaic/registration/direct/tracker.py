@@ -13,7 +13,7 @@ import numpy as np
 from tilemosaic.fusion.kernel import bounds, place_outline
 from tilemosaic.geometry.frame import Frame
 from tilemosaic.geometry.matrices import Model, jacobian, project
-from tilemosaic.registration.direct.pyramid import Pyramid, pixel_sizes, pyramid
+from tilemosaic.registration.direct.pyramid import Pyramid, is_featureless, pixel_sizes, pyramid
 from tilemosaic.registration.direct.search import search
 from tilemosaic.registration.direct.submap import Fit, Submap
 from tilemosaic.registration.graph.fits import fit as fit_points
@@ -153,7 +153,7 @@ class Tracker:
         known = self.trail or self._newcomer
         sizes = known.sizes if known else pixel_sizes(frame.sensor)
         detail = pyramid(frame, sizes)
-        if not detail[0].samples[..., 0].any():
+        if is_featureless(detail[-1].samples):
             return None
         # Over a featureless stretch, searching for every frame would be most of the cost.
         widely = self._misses < 3 or self._misses % 4 == 0
