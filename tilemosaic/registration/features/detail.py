@@ -18,6 +18,7 @@ CAMERA_PIXELS = 240_000  # at most, in the copy
 SONAR_PIXELS = 60_000  # fewer, which averages the speckle
 ILLUMINATION = 1 / 16  # width of the low-pass, as a share of the frame
 CONTRAST = 12.0  # pixels over which contrast is evened
+FAINT = 0.01  # of the mean power: fainter parts are not raised to full contrast
 GREY_LEVELS = 36.0  # in one standard deviation
 
 
@@ -35,7 +36,7 @@ class Detail:
         values = np.where(mask, values, 0).astype(np.float32)
         values = (values - low_pass(values, mask, (CONTRAST, CONTRAST))) * mask
         power = low_pass(values**2, mask, (CONTRAST, CONTRAST))
-        floor = 0.01 * float((values**2).sum() / max(mask.sum(), 1)) + 1e-30
+        floor = FAINT * float((values**2).sum() / max(mask.sum(), 1)) + 1e-30
         levels = np.clip(128.5 + GREY_LEVELS * values / np.sqrt(power + floor), 1, 255)
         return cls((levels * mask).astype(np.uint8), np.eye(3) if to_plane is None else to_plane)
 

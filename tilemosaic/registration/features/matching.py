@@ -1,13 +1,14 @@
 """How two frames lie on each other, if they do."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
 from tilemosaic.geometry.matrices import project
-from tilemosaic.registration.features.description import Features
+from tilemosaic.registration.features.description import PATCH, Features
 from tilemosaic.registration.features.patches import (
+    AGREE,
     Agreement,
     Motion,
     consensus,
@@ -21,7 +22,8 @@ RATIO = 0.9  # of the distances to the best and the next descriptor; lax, as pat
 TURN = np.radians(25)  # within which keypoints agree on the rotation
 ROUGH = 0.025  # of the picture's size: how far tilt takes keypoints from one similarity
 LEAST_KEYPOINTS = 5
-REACH = 8  # pixels searched around a guess
+RELIEF = 20.0  # pixels by which a landmark may stand off the surface that patches found
+REACH = 12  # pixels searched around a guess
 STEP = 0.06  # of the picture's size: searched between consecutive frames
 LEAST_ERROR = 0.1  # pixels
 
@@ -38,38 +40,42 @@ class Match:
 
 def match(first: Features, second: Features, guess: np.ndarray | None = None) -> Match | None:
     """Match at any rotation; a `guess` from the second plane to the first is tried first."""
+    keypoints, found = _paired(first, second), None
     if guess is not None and np.isfinite(guess).all():
         in_pixels = first.detail.from_plane @ guess @ second.detail.to_plane
-        if found := _verified(first, second, in_pixels, REACH, "homography"):
-            return found
-    rough = _by_descriptors(first, second)
-    return None if rough is None else _verified(first, second, rough, REACH, "homography")
+        found = _verified(first, second, in_pixels, REACH, "homography")
+    if found is None and (rough := _suggested(first, keypoints)) is not None:
+        found = _verified(first, second, rough, REACH, "homography")
+    return found and _in_planes(first, second, *_on_landmarks(first, second, found, keypoints))
 
 
 def match_consecutive(first: Features, second: Features) -> Match | None:
     """The registration of Kim et al. (2008), for frames that have moved little."""
     still = first.detail.from_plane @ second.detail.to_plane
     reach = max(round(STEP * max(first.detail.image.shape)), REACH)
-    return _verified(first, second, still, reach, "affine")
+    found = _verified(first, second, still, reach, "affine")
+    return found and _in_planes(first, second, found, found.points.shape[1])
 
 
 def rough_match(first: Features, second: Features) -> np.ndarray | None:
     """The matrix from the second plane to the first that keypoints suggest. It is not verified."""
-    rough = _by_descriptors(first, second)
+    rough = _suggested(first, _paired(first, second))
     return None if rough is None else first.detail.to_plane @ rough @ second.detail.from_plane
 
 
-def _by_descriptors(first: Features, second: Features) -> np.ndarray | None:
+def _paired(first: Features, second: Features) -> np.ndarray:
+    """Keypoints (2, n, 3) that look alike in the first and in the second; many pairs are wrong."""
     if min(len(first.keypoints), len(second.keypoints)) < LEAST_KEYPOINTS:
-        return None
+        return np.empty((2, 0, 3))
     mine, theirs = _nearest(first.descriptors, second.descriptors)
-    if len(mine) < LEAST_KEYPOINTS:
-        return None
-    turns = np.exp(1j * (first.keypoints[mine, 2] - second.keypoints[theirs, 2]))
-    alike = (np.exp(-1j * np.radians(np.arange(0, 360, 10)))[:, None] * turns).real > np.cos(TURN)
-    chosen = alike[alike.sum(axis=1).argmax()]
-    here = first.keypoints[mine[chosen], :2].astype(float)
-    there = second.keypoints[theirs[chosen], :2].astype(float)
+    return np.array([first.keypoints[mine], second.keypoints[theirs]], float)
+
+
+def _suggested(first: Features, keypoints: np.ndarray) -> np.ndarray | None:
+    """The motion that most pairs of keypoints agree on."""
+    turns = keypoints[0, :, 2] - keypoints[1, :, 2]
+    alike = np.cos(turns - np.radians(np.arange(0, 360, 10))[:, None]) > np.cos(TURN)
+    here, there = np.ascontiguousarray(keypoints[:, alike[alike.sum(axis=1).argmax()], :2])
     if len(here) < LEAST_KEYPOINTS:
         return None
     tolerance = ROUGH * max(first.detail.image.shape)
@@ -102,39 +108,60 @@ def _nearest(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 def _verified(
     first: Features, second: Features, guess: np.ndarray, reach: int, motion: Motion
-) -> Match | None:
+) -> Agreement | None:
     found = follow(first, second, guess, reach, motion)
     # A guess from one corner of the overlap is poor in the others; each pass carries it further.
     for _ in range(2):
-        if found is None or _moved(found, guess) < 2:
+        if found is None or (found.holds and _unevenness(found, guess) < REACH / 2):
             break
         guess = found.matrix
         found = follow(first, second, guess, REACH, motion)
-    if found is None or not found.holds:
-        return None
+    return found if found and found.holds else None
+
+
+def _on_landmarks(
+    first: Features, second: Features, found: Agreement, keypoints: np.ndarray
+) -> tuple[Agreement, int]:
+    """The match again, on the distinct things that both frames show; and how many those are.
+
+    On uneven ground no matrix fits everything, and a ghost of a landmark is what the eye notices.
+    """
+    here, there = keypoints[..., :2]
+    near = lengths(project(found.matrix, there) - here) < RELIEF
+    matrix = consensus(there[near], here[near], "homography", AGREE)
+    if matrix is None:
+        return found, LEAST_KEYPOINTS
+    landmarks = here[lengths(project(matrix, there) - here) < AGREE].round().astype(int)
+    whole = landmarks[first.detail.inside(PATCH)[tuple(landmarks.T[::-1])] > 0]
+    corners = whole[_spread_out(whole, TIES + TIES // 2)]
+    exact = follow(replace(first, corners=corners), second, matrix, int(AGREE) + 1, "homography")
+    return exact if exact and exact.holds else found, len(landmarks)
+
+
+def _in_planes(first: Features, second: Features, found: Agreement, evidence: int) -> Match:
+    """Its ties stand for `evidence` points, which sets the weight of the link."""
     here, there = found.points
     error = max(np.sqrt(np.square(project(found.matrix, there) - here).mean()), LEAST_ERROR)
-    ties = np.resize(_spread_out(here), TIES)
+    ties = np.resize(_spread_out(here, TIES), TIES)
     to_first, to_second = first.detail.to_plane, second.detail.to_plane
     return Match(
         to_first @ found.matrix @ second.detail.from_plane,
         np.stack([project(to_first, here[ties]), project(to_second, there[ties])]),
-        error * to_first[0, 0] * np.sqrt(TIES / min(len(here), TIES)),
+        error * to_first[0, 0] * np.sqrt(TIES / max(evidence, 1)),
         found.correlation,
     )
 
 
-def _moved(found: Agreement, guess: np.ndarray) -> float:
+def _unevenness(found: Agreement, guess: np.ndarray) -> float:
     """How unevenly the patches lie from where they were sought, in pixels."""
     shifts = project(found.matrix, found.points[1]) - project(guess, found.points[1])
-    return np.inf if not found.holds else lengths(shifts - shifts.mean(axis=0)).max() / 2
+    return lengths(shifts - shifts.mean(axis=0)).max()
 
 
-def _spread_out(points: np.ndarray) -> list[int]:
-    """Up to `TIES` of the points, each as far as can be from those before."""
-    apart = lengths(points[:, None] - points)
-    chosen, distance = [0], apart[0]
-    while len(chosen) < min(TIES, len(points)):
-        chosen.append(int(distance.argmax()))
-        distance = np.minimum(distance, apart[chosen[-1]])
+def _spread_out(points: np.ndarray, most: int) -> np.ndarray:
+    """The rows of so many of the points, each as far as can be from those before."""
+    chosen, distance = np.empty(min(most, len(points)), int), np.full(len(points), np.inf)
+    for place in range(len(chosen)):
+        chosen[place] = distance.argmax()
+        distance = np.minimum(distance, lengths(points - points[chosen[place]]))
     return chosen

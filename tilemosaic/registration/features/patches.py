@@ -13,11 +13,11 @@ from tilemosaic.registration.graph.fits import lengths
 
 Motion = Literal["affine", "homography"]
 
-PATCHES = 64  # at most, for a pair
-AGREE = 2.0  # pixels within which a patch agrees with the others
+PATCHES = 48  # at most, for a pair
+AGREE = 3.0  # pixels within which a patch agrees with the others
 LEAST_CORRELATION = 0.35
 LEAST_PATCHES = 10
-LEAST_SHARE = 0.4  # of the patches in the overlap, that must agree
+LEAST_SHARE = 0.35  # of the patches in the overlap, that must agree
 MOST_ZOOM, MOST_STRETCH = 3.0, 1.8
 
 

@@ -165,7 +165,7 @@ def _prior(
     turn_and_zoom = np.broadcast_to(np.eye(4, moves.shape[2])[2:], moves.shape)
     slopes = np.concatenate([moves, turn_and_zoom], axis=1) * weights[..., None]
     term = Term(sightings.node[:, None], np.nan_to_num(residuals) * weights, slopes)
-    return term.weighted(np.ones(len(used)) if fixes.tripod else sightings.share)
+    return term if fixes.tripod else term.weighted(sightings.share[:, None])
 
 
 def _weights(miss: np.ndarray, least_error: float) -> np.ndarray:

@@ -24,7 +24,8 @@ class Term:
     slopes: np.ndarray  # (rows, residuals of a row, nodes of a row x changes)
 
     def weighted(self, weights: np.ndarray) -> "Term":
-        root = np.sqrt(weights)[:, None]
+        """With a weight for each row (rows, 1), or for each residual."""
+        root = np.sqrt(weights)
         return Term(self.nodes, self.residuals * root, self.slopes * root[..., None])
 
     @property

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tilemosaic.geometry.matrices import GENERATORS, Model
-from tilemosaic.registration.graph.fits import fit
+from tilemosaic.registration.graph.fits import fit, lengths
 from tilemosaic.registration.graph.forest import chained, spanning, triangle_votes
 from tilemosaic.registration.graph.least_squares import Layout, Term
 from tilemosaic.registration.links import Links, Nodes
@@ -64,15 +64,25 @@ def relax(
     for _ in range(STEPS):
         terms = [prior(layout) for prior in priors]
         if len(links):
-            term = layout.link_term(links)
-            half = max(tolerance, TOLERANCES[-1] * _typical(term.misfit))
-            terms.append(term.weighted(cauchy(term.misfit / half)))
+            terms.append(_robust(layout.link_term(links), links, tolerance))
         if not terms:
             break
         layout, fall = layout.improved(terms, free)
         if fall < settled * len(free):
             break
     return layout
+
+
+def _robust(term: Term, links: Links, tolerance: float) -> Term:
+    """Weigh down wrong links; and at the end, ties on things that stand out from the surface."""
+    half = max(tolerance, TOLERANCES[-1] * _typical(term.misfit))
+    weights = cauchy(term.misfit / half)[:, None]
+    if tolerance == TOLERANCES[-1]:
+        error = links.error[:, None]
+        gaps = lengths(term.residuals.reshape(len(links), -1, 2)) * error
+        usual = np.maximum(np.median(gaps), tolerance * error)
+        weights = np.repeat(weights * cauchy(gaps / usual), 2, axis=1)
+    return term.weighted(weights)
 
 
 def cauchy(misfit: np.ndarray) -> np.ndarray:
