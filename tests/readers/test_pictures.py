@@ -151,6 +151,15 @@ def test_an_absurd_picture_is_refused(tmp_path):
         open_frames(saved(tmp_path / "a.png", data))
 
 
+def test_a_damaged_picture_does_not_bring_its_claimed_size(tmp_path):
+    path = folder(tmp_path / "a", noise(3, 8, 8), ".bmp")
+    data = (path / "0.bmp").read_bytes()
+    saved(path / "0.bmp", data[:18] + struct.pack("<II", 9000, 9000) + data[26:])
+    frames = open_frames(path)
+    assert [sensor.shape for sensor in frames.sensors] == [(8, 8)]
+    assert [frame.damaged for frame in frames] == [True, False, False]
+
+
 def test_a_folder_without_pictures_says_what_it_holds(tmp_path):
     (tmp_path / "frames").mkdir()
     with pytest.raises(InputError, match=r"no PNG.*only frames"):

@@ -146,6 +146,11 @@ def test_navigation_in_headers(opened):
     assert all(np.isnan(bare[name]).all() for name in ("altitude", "latitude", "heading", "pan"))
 
 
+def test_a_signalling_nan_is_a_missing_value(opened):
+    data = aris(noise(1, 30, 48), altitude=1.25).replace(b"\0\0\xa0?", b"\1\0\x80\x7f", 1)
+    assert np.isnan(opened(data).table["altitude"][0])
+
+
 @pytest.mark.parametrize("at", [0, 2])
 @pytest.mark.parametrize(
     ("field", "good", "bad"),

@@ -1,5 +1,7 @@
 """What a few of its frames show of a picture sensor: its bands, its fan and its valid pixels."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import cv2
@@ -7,7 +9,7 @@ import numpy as np
 
 from tilemosaic.geometry.sensor import Fan, Raster
 from tilemosaic.readers.fans import find_fan
-from tilemosaic.readers.frames import Frames
+from tilemosaic.readers.frames import DamagedFrameError, Frames
 from tilemosaic.readers.masks import erode
 from tilemosaic.readers.overlays import inside_bars, without_overlays
 from tilemosaic.readers.reader import spread
@@ -57,13 +59,10 @@ def look_at(frames: Frames) -> Look | None:
     sparse = int(np.ceil(np.sqrt(sensor.shape[0] * sensor.shape[1] / 4000)))
     count = PHOTOGRAPHS if getattr(sensor, "focal_length", None) else FRAMES
     stack, colours, seen, dtype = [], [], np.False_, None
-    for position in _positions(frames, count):
-        frame = frames[position]
-        if not frame.damaged:
-            samples, dtype = frame.samples[::stride, ::stride], frame.samples.dtype
-            stack.append(grey(np.ascontiguousarray(samples)))
-            seen = seen | np.isfinite(stack[-1])
-            colours.append(np.atleast_3d(frame.samples[::sparse, ::sparse]).copy())
+    for samples in _samples(frames, count):
+        stack.append(grey(np.ascontiguousarray(samples[::stride, ::stride])))
+        colours.append(np.atleast_3d(samples[::sparse, ::sparse]).copy())
+        seen, dtype = seen | np.isfinite(stack[-1]), samples.dtype
     if dtype is None:
         return None
     *levels, palette = _eight_bits([*stack, np.stack(colours)])
@@ -87,11 +86,15 @@ def recognise(sensor: Raster, look: Look, *, find_fans: bool) -> Raster:
     return sensor.masked(valid & scene[: sensor.shape[0], : sensor.shape[1]])
 
 
-def _positions(frames: Frames, count: int) -> list[int]:
+def _samples(frames: Frames, count: int) -> Iterator[np.ndarray]:
     """Spread over the recording; for video, key frames, since others need those before them."""
-    keys = np.flatnonzero(np.isin(frames.table["index"], getattr(frames.sources[0], "keys", [])))
-    positions = keys if len(keys) >= count else np.arange(len(frames))
-    return positions[spread(len(positions), count)].tolist()
+    keys = np.isin(frames.table["index"], getattr(frames.sources[0], "keys", []))
+    rows = frames.table[keys] if keys.sum() >= count else frames.table
+    for source, index in rows[["source", "index"]][spread(len(rows), count)].tolist():
+        with suppress(DamagedFrameError):
+            samples = frames.sources[source].read(index)
+            if samples.shape[:2] == frames.sensors[0].shape:
+                yield samples
 
 
 def _eight_bits(pictures: list[np.ndarray]) -> list[np.ndarray]:

@@ -10,7 +10,7 @@ import numpy as np
 from tilemosaic.errors import InputError
 from tilemosaic.geometry.sensor import Fan, Polar, Raster, Sensor
 from tilemosaic.readers import stills
-from tilemosaic.readers.appearance import Look, look_at, recognise
+from tilemosaic.readers.appearance import PHOTOGRAPHS, Look, look_at, recognise
 from tilemosaic.readers.fans import EDGE
 from tilemosaic.readers.files import find
 from tilemosaic.readers.frames import DamagedFrameError, Frames
@@ -27,38 +27,54 @@ def calibrate(
     frames: Frames, file: SensorFile, options: ReadOptions
 ) -> tuple[Frames, set[np.dtype]]:
     """One recording, ready to be fused; and the types of its pictures' samples."""
-    pairs: list[Calibrated] = []
-    dtypes: set[np.dtype] = set()
+    pairs: dict[int, Calibrated] = {}
+    dtypes, all_grey = set(), True
     for index, sensor in enumerate(frames.sensors):
-        name = frames.source_of(index)
-        if options.crop and (file.polar or isinstance(sensor, Polar)):
-            raise InputError(f"{name}: --crop is for pictures. For polar data, use --range.")
+        look = None
         if isinstance(sensor, Raster):
-            look = look_at(frames.take(np.flatnonzero(frames.table["sensor"] == index)))
-            dtypes |= {look.dtype} if look else set()
-            pair = _as_polar(sensor, file) if file.polar else _picture(sensor, look, file, options)
-        elif file.fan or file.polar or file.camera or file.mask or file.metres_per_pixel:
-            raise file.fault(
-                f"it describes pictures, but {name} carries its own geometry. Remove [fan], "
-                "[polar], [camera], mask and metres_per_pixel."
-            )
-        else:
-            pair = sensor, Treatment()
-        if not pair[0].valid.any():
-            raise InputError(
-                f"{name}: no pixel of its {sensor.shape[1]} x {sensor.shape[0]} frames is left to "
-                "use. Check that they hold data, and check --crop and --sensor."
-            )
-        pairs.append(_mirrored(*pair) if file.mirrored else pair)
+            alike = frames.take(np.flatnonzero(frames.table["sensor"] == index))
+            if look := look_at(alike):
+                dtypes.add(look.dtype)
+                all_grey &= look.is_grey(sensor.valid)
+            elif len(alike) <= PHOTOGRAPHS:
+                continue  # all are damaged, so even their size is not to be believed
+        pairs[index] = _calibrated(frames.source_of(index), sensor, look, file, options)
     if not dtypes and isinstance(frames.sensors[0], Raster):
-        raise InputError(f"{name}: its frames cannot be decoded. Copy or export it again.")
-    sensors, treatments = zip(*pairs, strict=True)
-    if file.decibels is not None:
-        sensors = tuple(replace(sensor, decibels=file.decibels) for sensor in sensors)
-    if hasattr(frames.sources[0], "in_grey") and look and look.is_grey(frames.sensors[0].valid):
+        raise InputError(
+            f"{frames.source_of(0)}: its frames cannot be decoded. Copy or export it again."
+        )
+    fallback = next(iter(pairs.values()))
+    complete = (pairs.get(index, fallback) for index in range(len(frames.sensors)))
+    sensors, treatments = zip(*complete, strict=True)
+    if all_grey and hasattr(frames.sources[0], "in_grey"):
         frames = replace(frames, sources=(frames.sources[0].in_grey(),))
     table = _with_times(frames, file)
     return replace(frames, sensors=sensors, treatments=treatments, table=table), dtypes
+
+
+def _calibrated(
+    name: str, sensor: Sensor, look: Look | None, file: SensorFile, options: ReadOptions
+) -> Calibrated:
+    treatment = Treatment()
+    if isinstance(sensor, Raster):
+        sensor, treatment = (
+            _as_polar(sensor, file) if file.polar else _picture(sensor, look, file, options)
+        )
+    elif file.fan or file.polar or file.camera or file.mask or file.metres_per_pixel:
+        raise file.fault(
+            f"it describes pictures, but {name} carries its own geometry. Remove [fan], "
+            "[polar], [camera], mask and metres_per_pixel."
+        )
+    if options.crop and isinstance(sensor, Polar):
+        raise InputError(f"{name}: --crop is for pictures. For polar data, use --range.")
+    if not sensor.valid.any():
+        raise InputError(
+            f"{name}: no pixel of its {sensor.shape[1]} x {sensor.shape[0]} frames is left to "
+            "use. Check that they hold data, and check --crop and --sensor."
+        )
+    if file.decibels is not None:
+        sensor = replace(sensor, decibels=file.decibels)
+    return _mirrored(sensor, treatment) if file.mirrored else (sensor, treatment)
 
 
 def _picture(

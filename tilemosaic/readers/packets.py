@@ -168,7 +168,10 @@ def _open(file: File) -> tuple[Any, Any]:
     import av
 
     options = {"format_whitelist": CONTAINERS}
-    container = av.open(file.open(), "r", container_options=options, metadata_errors="replace")
+    try:
+        container = av.open(file.open(), "r", container_options=options, metadata_errors="replace")
+    except av.FFmpegError as error:
+        raise DamagedFrameError(error.strerror) from None
     stream = container.streams.best("video")
     if stream is None or stream.codec_context is None:
         raise DamagedFrameError("it holds no video of a known kind")

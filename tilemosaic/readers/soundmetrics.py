@@ -37,7 +37,10 @@ def layout(fields: Fields, size: int) -> np.dtype:
 def parse(headers: bytes, fields: Fields, size: int) -> np.ndarray:
     """The fields of back-to-back headers, without the bytes between them."""
     compact = [(name, kind) for name, (_, kind) in fields.items()]
-    return np.frombuffer(headers, layout(fields, size)).astype(compact)
+    table = np.frombuffer(headers, layout(fields, size)).astype(compact)
+    for column in (table[name] for name, kind in compact if "f" in kind):
+        column[np.isnan(column)] = np.nan  # junk may be a signalling NaN, which NumPy warns of
+    return table
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,7 @@
 """Stacks of frames in files: NumPy `.npy`, Zarr and NetCDF."""
 
 import atexit
+import io
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -79,7 +80,7 @@ def _fingerprint(source: Chunked, array: Any) -> str:
 
 
 def _read_npy(file: File, request: Request) -> Frames:
-    stream, npy = file.open(), np.lib.format
+    stream, npy = io.BytesIO(file.read(0, 1 << 14)), np.lib.format
     with _opening(file):
         first = npy.read_magic(stream) == (1, 0)
         header = npy.read_array_header_1_0 if first else npy.read_array_header_2_0

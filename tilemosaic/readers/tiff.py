@@ -38,6 +38,8 @@ class Tiff:
             tiff, pages, lock = _open(self.file)
             with lock:
                 page = tiff.pages[pages[index]]
+            if max(page.databytecounts) > self.file.size:
+                raise DamagedFrameError
             return _samples(page, page.asarray(lock=lock, maxworkers=1, squeeze=False))
 
 
@@ -89,6 +91,7 @@ def _orientation(page: Any) -> int:
 def _describe(file: File, page: Any) -> Page:
     shape = page.imagelength, page.imagewidth
     check_size(file.name, *shape)
+    check_size(file.name, page.tilelength or 1, page.tilewidth or 1)
     if page.samplesperpixel > 4 or page.imagedepth > 1 or page.dtype.kind not in "buif":
         raise DamagedFrameError
     bands = 3 if page.samplesperpixel >= 3 or page.photometric == PALETTE else 1

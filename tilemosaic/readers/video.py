@@ -92,9 +92,8 @@ def read(file: File, request: Request) -> Frames:
         with decoding():
             return _read(file, request)
     except DamagedFrameError as error:
-        cause = getattr(error.__cause__, "strerror", error)
         raise InputError(
-            f"{file.name}: it cannot be opened as a video ({cause}). Copy it again. An MP4 or MOV "
+            f"{file.name}: it cannot be opened as a video ({error}). Copy it again. An MP4 or MOV "
             "whose recording was interrupted has no index, and must be repaired first."
         ) from None
 
