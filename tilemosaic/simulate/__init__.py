@@ -1,7 +1,8 @@
 """Surveys with exact truth, for the demo, the tests and the benchmarks."""
 
-from tilemosaic.simulate.aris import aris_sensor
+from tilemosaic.simulate.aris import aris_sensor, write_aris
 from tilemosaic.simulate.camera import camera_survey, write_pictures
+from tilemosaic.simulate.demo import demo_survey, wreck_survey
 from tilemosaic.simulate.scores import fit_to_truth, signal_to_error, track_error
 from tilemosaic.simulate.seabed import Seabed
 from tilemosaic.simulate.sonar import sonar_survey
@@ -14,6 +15,7 @@ __all__ = [
     "Survey",
     "aris_sensor",
     "camera_survey",
+    "demo_survey",
     "fit_to_truth",
     "hover",
     "lawn_mower",
@@ -22,5 +24,7 @@ __all__ = [
     "signal_to_error",
     "sonar_survey",
     "track_error",
+    "wreck_survey",
+    "write_aris",
     "write_pictures",
 ]

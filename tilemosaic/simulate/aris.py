@@ -1,8 +1,14 @@
 """Simulated sonar surveys as ARIS recordings."""
 
+from pathlib import Path
+
 import numpy as np
 
 from tilemosaic.geometry.sensor import Polar
+from tilemosaic.readers.aris import BEAMS, FIELDS, HEADER, SIGNATURE
+from tilemosaic.readers.beams import aris_bearings
+from tilemosaic.readers.soundmetrics import layout
+from tilemosaic.simulate.survey import Survey
 
 SOUND_SPEED = 1500.0
 _METRES_PER_MICROSECOND = SOUND_SPEED / 2e6
@@ -12,13 +18,51 @@ def aris_sensor(
     *, beams: int = 128, samples: int = 360, start: float = 2.0, end: float = 6.5
 ) -> Polar:
     """An ARIS whose window, in metres of slant range, is rounded to its clock's microseconds."""
-    delay, period = (
-        round(span / _METRES_PER_MICROSECOND) for span in (start, (end - start) / samples)
-    )
     return Polar(
         shape=(samples, beams),
-        start=delay * _METRES_PER_MICROSECOND,
-        step=period * _METRES_PER_MICROSECOND,
-        bearings=tuple(np.radians(np.linspace(-15, 15, beams)).tolist()),
+        start=_microseconds(start) * _METRES_PER_MICROSECOND,
+        step=_microseconds((end - start) / samples) * _METRES_PER_MICROSECOND,
+        bearings=aris_bearings(beams, telephoto=False),
         decibels=True,
     )
+
+
+def write_aris(survey: Survey, path: Path) -> Path:
+    """Write a survey that was made with an `aris_sensor`, one frame at a time."""
+    header = _frame_header(survey)
+    with path.open("wb") as file:
+        file.write(SIGNATURE.ljust(HEADER, b"\0"))
+        for frame, row in zip(survey.frames, survey.frames.table, strict=True):
+            header["pc_time"] = header["sonar_time"] = round(row["time"] * 1e6)
+            header["altitude"] = np.nan_to_num(row["altitude"])
+            file.write(header.tobytes() + frame.samples[:, ::-1].tobytes())
+    return path
+
+
+def _frame_header(survey: Survey) -> np.ndarray:
+    sensor = survey.frames.sensors[0]
+    samples, beams = sensor.shape
+    if not (
+        isinstance(sensor, Polar)
+        and beams in BEAMS
+        and sensor
+        == aris_sensor(
+            beams=beams,
+            samples=samples,
+            start=sensor.start,
+            end=sensor.start + samples * sensor.step,
+        )
+    ):
+        raise ValueError("An ARIS file cannot describe this sensor. Make one with aris_sensor().")
+    # Over zeroed bytes, so that those between the fields are zero too.
+    header = np.frombuffer(bytearray(HEADER), layout(FIELDS, HEADER))
+    header["signature"], header["reordered"] = SIGNATURE, 1
+    header["ping_mode"], header["samples"] = np.argmax(beams == BEAMS), samples
+    header["delay"] = _microseconds(sensor.start)
+    header["sample_period"] = _microseconds(sensor.step)
+    header["sound_speed"] = SOUND_SPEED
+    return header
+
+
+def _microseconds(metres: float) -> int:
+    return round(metres / _METRES_PER_MICROSECOND)

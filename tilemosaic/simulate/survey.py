@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from tilemosaic.geometry.poses import Poses
 from tilemosaic.geometry.sensor import Sensor
-from tilemosaic.readers.frames import ROW, Frames, Source
+from tilemosaic.readers.frames import Frames, Source
 from tilemosaic.simulate.seabed import Seabed
 
 START_TIME = 1_750_000_000.0
@@ -88,13 +88,10 @@ class Simulated:
 
 def frames_of(source: Source, sensor: Sensor, altitude: np.ndarray) -> Frames:
     """One recording at `FRAME_RATE`, with a frame for each recorded altitude."""
-    table = np.zeros(len(altitude), ROW)
-    table["number"] = table["index"] = np.arange(len(table))
-    table["time"] = START_TIME + table["number"] / FRAME_RATE
-    table["altitude"] = altitude
-    for unknown in "latitude", "longitude", "heading", "pan":
-        table[unknown] = np.nan
-    return Frames((source,), (sensor,), table)
+    time = START_TIME + np.arange(len(altitude)) / FRAME_RATE
+    return Frames.of(
+        [source], [sensor], len(time), format="simulated", time=time, altitude=altitude
+    )
 
 
 def _write_table(path: Path, names: Sequence[str], columns: Sequence[np.ndarray]) -> Path:
