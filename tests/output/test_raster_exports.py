@@ -166,7 +166,7 @@ def test_ome_zarr_is_valid_and_its_levels_coincide(tmp_path, bands):
 
 
 def test_a_picture_is_stretched_and_clear_where_nothing_was_seen(site, tmp_path):
-    window = box_of(site.layout, Window(100, 250, 120, 70))
+    window = np.array(box_of(site.layout, Window(100, 250, 120, 70)))
     export(site, tmp_path / "m.png", window=window, stretch=(10, 200))
     grey, opacity = np.moveaxis(np.array(Image.open(tmp_path / "m.png")), -1, 0)
     values = whole(site)[0, 100:220, 250:320]

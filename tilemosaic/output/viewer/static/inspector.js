@@ -20,7 +20,7 @@ export function addInspector(map, write) {
       $("#raw").hidden = true;
       $("#seen").textContent = `Frame ${frame} cannot be read from ${source}`;
     };
-    image.src = `frame/${row}`;
+    image.src = image.parentElement.href = `frame/${row}`;
   }
 
   function headline({ problem, thinned }) {

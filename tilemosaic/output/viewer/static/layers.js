@@ -7,7 +7,7 @@ const OWN_COLOURS = { weight: "viridis", std_error: "plasma" };
 
 export function addLayers(map, bounds, { map: geometry, palettes }) {
   const layer = new ValueLayer({
-    bounds,
+    bounds: bounds.pad(-1e-6), // or rounding would ask for the tiles just outside
     tileSize: geometry.tile,
     minZoom: map.getMinZoom(),
     minNativeZoom: -geometry.overviews,
