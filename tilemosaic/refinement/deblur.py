@@ -18,10 +18,9 @@ from tilemosaic.refinement.parameters import DIAGONAL, Parameters
 from tilemosaic.refinement.spectra import curvature, frequencies, stacked_spectra
 from tilemosaic.refinement.wiener import alias_power, noise_power, noise_to_scene
 
-ROUNDS = 3
 MOMENTUM = 0.8
-STIFFNESS = 3.0  # of the prior away from discontinuities, over that of the Wiener filter
-GAMMA = 0.8  # of the adaptive function, over the block's mean squared difference of neighbours
+STIFFNESS = 1.7  # of the prior away from discontinuities, over that of the Wiener filter
+GAMMA = 0.7  # of the adaptive function, over the block's mean squared difference of neighbours
 
 
 def deblur(fused: np.ndarray, sums: Sums, window: Window, parameters: Parameters) -> np.ndarray:
@@ -36,31 +35,39 @@ def _changes(stack: np.ndarray, blocks: Blocks, parameters: Parameters) -> np.nd
     """Replace tapered blocks (block, component, row, column) by what is to be added to them."""
     spectra = stacked_spectra(blocks.spread, parameters)
     aliases, passed = alias_power(blocks, spectra, parameters), spectra.transfer**2
-    for component, variances in enumerate(parameters.noise):
+    for component in range(stack.shape[1]):
         before = stack[:, component]
         # In units of each block's own range, float32 holds every power that is formed.
         unit = abs(before).max(axis=(1, 2), keepdims=True) + np.float32(1e-15)
         data = fft.rfft2(before / unit)
-        noise = np.clip(noise_power(blocks, spectra, variances, parameters) / unit**2, 1e-12, 1e6)
+        noise = np.clip(noise_power(blocks, spectra, component, parameters) / unit**2, 1e-12, 1e6)
         prior = noise_to_scene(blocks.periodogram(data), noise, aliases, spectra)
         data *= spectra.transfer
         estimate = data * (1 / (passed + prior))
         if component == 0:  # colour differences hold too little detail to repay more work
-            estimate = _adapt(estimate, data, passed, STIFFNESS * prior, blocks)
+            estimate = _adapt(estimate, data, passed, prior, blocks, parameters.rounds)
         stack[:, component] = fft.irfft2(estimate, overwrite_x=True) * unit - before
     return stack
 
 
 def _adapt(
-    estimate: np.ndarray, data: np.ndarray, passed: np.ndarray, prior: np.ndarray, blocks: Blocks
+    estimate: np.ndarray,
+    data: np.ndarray,
+    passed: np.ndarray,
+    prior: np.ndarray,
+    blocks: Blocks,
+    rounds: int,
 ) -> np.ndarray:
     """Smooth harder between the discontinuities, and less across them."""
     along_axes, softness = _neighbour_spectra(blocks.side)
     gamma = GAMMA * (blocks.periodogram(estimate) * along_axes).mean(axis=(1, 2)) + 1e-20
+    # The fewer frequencies rise above the noise, the more of what looks like an edge is noise.
+    clear = (passed > prior).mean(axis=(1, 2), keepdims=True, dtype=np.float32)
+    prior = prior * (STIFFNESS * np.maximum(clear, 0.02) ** -0.3)
     scale = 1 / (passed + prior)
     data, held = data * scale, prior * scale
     ahead = estimate
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         pull = fft.rfft2(_pull(fft.irfft2(ahead), taper(blocks.side).ravel(), gamma))
         previous, estimate = estimate, data + held * (ahead - softness * pull)
         ahead = estimate + MOMENTUM * (estimate - previous)

@@ -13,7 +13,6 @@ from tilemosaic.refinement.parameters import DIAGONAL, SWEEPS, Parameters
 PARITIES = (0, 0), (0, 1), (1, 1), (1, 0)  # in this order a sweep reaches only two pixels far
 NEIGHBOURS = (-1, -1), (-1, 0), (-1, 1), (0, -1), (0, 1), (1, -1), (1, 0), (1, 1)
 LEAST_INTERACTION = 0.05  # what is left across a discontinuity
-LABELS = 256
 
 
 def samples_in(sums: Sums) -> np.ndarray:
@@ -47,20 +46,6 @@ def discrete(fused: np.ndarray, samples: np.ndarray, parameters: Parameters) -> 
         for _ in range(SWEEPS):
             _sweep_labels(labels[band], data[band], trust, parameters.beta, parameters.gamma)
     return labels[:, 1:-1, 1:-1] * step
-
-
-def potts_beta(labels: np.ndarray) -> float:
-    """The maximum pseudo-likelihood beta of equation 6, for pictures (..., rows, columns)."""
-    patches = np.lib.stride_tricks.sliding_window_view(labels, (3, 3), axis=(-2, -1)).reshape(-1, 9)
-    patches = patches[np.isfinite(patches).all(axis=1)]
-    centre, around = patches[:, 4:5], np.delete(patches, 4, axis=1)
-    own = (around == centre).sum()
-    alike = (around[:, :, None] == around[:, None]).sum(axis=2)
-    kinds, counts = np.unique(np.sort(alike, axis=1), axis=0, return_counts=True)
-    betas = np.linspace(0, 4, 401)
-    # A label held by n neighbours turns up n times in `kinds`; every other label adds e^0.
-    partition = LABELS + (np.expm1(betas[:, None, None] * kinds) / kinds).sum(axis=2)
-    return float(betas[np.argmax(betas * own - np.log(partition) @ counts)])
 
 
 def _rimmed(picture: np.ndarray) -> np.ndarray:

@@ -6,102 +6,95 @@ what bad registration and parallax add. Without two halves, the quietest frequen
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
-from scipy import fft
 
-from tilemosaic.fusion.sums import CELL, Sums
-from tilemosaic.geometry.grid import Window
-from tilemosaic.refinement.blocks import Blocks, cell_shares, find_blocks
+from tilemosaic.fusion.sums import CELL
+from tilemosaic.geometry.sensor import Sensor
+from tilemosaic.refinement.blocks import cell_shares
 from tilemosaic.refinement.parameters import Parameters
+from tilemosaic.refinement.patches import Patch, fullest_blocks, power_in, ring_sums
 from tilemosaic.refinement.refine import divide
-from tilemosaic.refinement.spectra import NOISE_KNOTS, NOISE_LEAK, stacked_spectra
+from tilemosaic.refinement.spectra import NOISE_KNOTS, stacked_spectra
 from tilemosaic.refinement.wiener import alias_power
 
-QUIET_SHARE = 0.05  # of the frequencies
+RINGS = np.convolve([0, *NOISE_KNOTS, 2], [0.5, 0.5], "valid")  # the edges around the knots
 LEAST_OVERLAP = 0.1  # of the halves, in a block, for their difference to be measured there
+EVEN_SAMPLING = 0.5  # with less aliasing than this, half the frames alias far more than all do
+QUIET_SHARE = 0.05  # of the frequencies
+LONE_TRUST = 0.7  # how much of what looks like noise in a lone picture is taken to be noise
 
 
-class Patch(NamedTuple):
-    """The sums of a sample window: of all its frames, and of every other one."""
+def with_noise(parameters: Parameters, patches: Sequence[Patch], sensor: Sensor) -> Parameters:
+    """Fill in `noise`, `variance` and `scatter`."""
+    table = _between_halves(patches, parameters)
+    if table is None:
+        table = _ceiling(patches, parameters, sensor) * _lone_trust(parameters, sensor)
+    elif parameters.aliasing < EVEN_SAMPLING:
+        table = np.minimum(table, _ceiling(patches, parameters, sensor))
+    scatter = np.concatenate([fullest_blocks(p.sums, parameters.side).scatter for p in patches])
+    return replace(
+        parameters,
+        noise=table.tolist(),
+        variance=float(table[:, NOISE_KNOTS < 0.5].mean()),
+        scatter=float(np.nanmedian(scatter)) if np.isfinite(scatter).any() else 0.0,
+    )
 
-    window: Window
-    sums: Sums
-    halves: tuple[Sums, Sums]
+
+def _lone_trust(parameters: Parameters, sensor: Sensor) -> float:
+    """Speckle is noise, but fine grain in a photograph may well be the scene's."""
+    if sensor.acoustic or not parameters.kept_psf:  # a PSF that was given is to be undone in full
+        return 1
+    on_the_lattice = parameters.bell[0] > 0.9
+    return 0 if on_the_lattice else LONE_TRUST
 
 
-def noise_between_halves(patches: Sequence[Patch], parameters: Parameters) -> np.ndarray | None:
-    """The variance (component, knot) at `NOISE_KNOTS`, or None if the halves hardly overlap."""
+def _between_halves(patches: Sequence[Patch], parameters: Parameters) -> np.ndarray | None:
+    """The variance (component, knot), or None if the halves hardly overlap."""
     tables = [table for patch in patches for table in _differences(patch, parameters)]
-    if not tables:
+    if not np.isfinite(tables).any():
         return None
     # The median passes over the few blocks that hold something that moves.
     table = np.ma.median(np.ma.masked_invalid(tables), axis=0)
     known = ~np.ma.getmaskarray(table)[0]
-    if not known.any():
-        return None
     return np.array([np.interp(NOISE_KNOTS, NOISE_KNOTS[known], row[known]) for row in table])
 
 
-def noise_ceilings(patches: Sequence[Patch], parameters: Parameters) -> np.ndarray:
-    """The variance (block, component) if the quietest frequencies held nothing but noise."""
-    return np.concatenate([_quietest(patch, parameters) for patch in patches])
-
-
-def typical_scatter(patches: Sequence[Patch], side: int) -> float:
-    scatter = np.concatenate(
-        [_fullest(patch.sums, patch.window, side).scatter for patch in patches]
-    )
-    return float(np.nanmedian(scatter)) if np.isfinite(scatter).any() else 0.0
-
-
-def _fullest(sums: Sums, window: Window, side: int) -> Blocks:
-    """The blocks that are best covered, on a grid that fits the window wherever that lies."""
-    blocks = find_blocks(sums, window._replace(top=0, left=0), side)
-    return blocks[blocks.cover >= 0.95 * blocks.cover.max(initial=0)]
-
-
 def _differences(patch: Patch, parameters: Parameters) -> np.ndarray:
-    """A table for each block; NaN at knots that the block's frequencies do not reach."""
+    """The variance (block, component, knot); NaN at knots that the lattice cannot hold."""
     even, odd = patch.halves
     share = (cell_shares(even)[1] + cell_shares(odd)[1]).repeat(CELL, axis=0).repeat(CELL, axis=1)
     difference = (divide(even) - divide(odd)) / np.sqrt(share, dtype=np.float32)
-    both = replace(patch.sums, weight=patch.sums.weight * np.isfinite(difference[0]))
-    blocks = _fullest(both, patch.window, parameters.side)
-    blocks = blocks[blocks.cover > LEAST_OVERLAP]
-    if not len(blocks):
+    overlap = replace(patch.sums, weight=patch.sums.weight * np.isfinite(difference[0]))
+    blocks = fullest_blocks(overlap, parameters.side)
+    if not (blocks.cover > LEAST_OVERLAP).any():
         return np.empty(0)
     spectra = stacked_spectra(blocks.spread, parameters)
-    edges = np.convolve([0, *NOISE_KNOTS, 0.7], [0.5, 0.5], "valid")
-    rings = (
-        np.digitize(spectra.radius, edges)[:, None]
-        == 1 + np.arange(len(NOISE_KNOTS))[:, None, None]
+    ring = np.digitize(spectra.radius, RINGS)
+    expected, *found = (
+        ring_sums(power, ring, len(NOISE_KNOTS))
+        for power in (spectra.noise, *power_in(blocks, difference))
     )
-    power = _power(blocks, difference)
-    expected = np.einsum("bkyx,byx->bk", rings, spectra.noise)[:, None]
-    return np.einsum("bkyx,bcyx->bck", rings, power) / np.where(expected > 0, expected, np.nan)
+    return np.stack(found / np.where(expected > 0, expected, np.nan), axis=1)
+
+
+def _ceiling(patches: Sequence[Patch], parameters: Parameters, sensor: Sensor) -> np.ndarray:
+    """The variance (component, knot) if the quietest frequencies held nothing but noise."""
+    ceilings = np.hstack([_quietest(patch, parameters) for patch in patches])
+    # Speckle is everywhere; a camera's noise shows best where the scene is plain.
+    ceiling = np.quantile(ceilings, 0.5 if sensor.acoustic else 0.25, axis=1)
+    return np.outer(ceiling, np.ones(len(NOISE_KNOTS)))
 
 
 def _quietest(patch: Patch, parameters: Parameters) -> np.ndarray:
-    blocks = _fullest(patch.sums, patch.window, parameters.side)
+    """The variance (component, block) at the frequencies where the scene should be faintest."""
+    blocks = fullest_blocks(patch.sums, parameters.side)
     spectra = stacked_spectra(blocks.spread, parameters)
-    scene = (
-        spectra.transfer**2 * spectra.scene
-        + spectra.doubt
-        + alias_power(blocks, spectra, parameters)
-    )
-    # Where the bell has shut out the noise itself, there is nothing to measure.
-    usable = spectra.noise > 5 * NOISE_LEAK * spectra.noise[:, :1, :1]
-    loudness = np.where(usable, scene / spectra.noise, np.inf).reshape(len(blocks), -1)
-    count = int(QUIET_SHARE * usable[0].sum()) + 1
-    quiet = usable & (loudness <= np.partition(loudness, count)[:, count, None]).reshape(
-        usable.shape
-    )
-    power = np.einsum("byx,bcyx->bc", quiet, _power(blocks, divide(patch.sums)))
-    return power / (blocks.share * (quiet * spectra.noise).sum(axis=(1, 2)))[:, None]
-
-
-def _power(blocks: Blocks, picture: np.ndarray) -> np.ndarray:
-    """The periodograms (block, component, row, column)."""
-    return blocks.periodogram(fft.rfft2(blocks.components(picture)).swapaxes(0, 1)).swapaxes(0, 1)
+    scene = spectra.signal + spectra.doubt + alias_power(blocks, spectra, parameters)
+    usable = spectra.passes_noise
+    loudness = np.where(usable, scene / spectra.noise, np.inf)
+    count = int(QUIET_SHARE * usable[0].sum())
+    limit = np.partition(loudness.reshape(len(blocks), -1), count)[:, count]
+    quiet = usable & (loudness <= limit[:, None, None])
+    power = (quiet * power_in(blocks, divide(patch.sums))).sum(axis=(2, 3))
+    return power / (blocks.share * (quiet * spectra.noise).sum(axis=(1, 2)))

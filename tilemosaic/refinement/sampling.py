@@ -6,7 +6,7 @@ them.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,34 +14,32 @@ from tilemosaic.fusion.accumulation import View
 from tilemosaic.fusion.weighing import Blend
 from tilemosaic.geometry.grid import Window
 from tilemosaic.geometry.matrices import project
+from tilemosaic.refinement.parameters import Parameters
+from tilemosaic.refinement.patches import Patch
 
 STEPS = 24  # of the bell's table; it then holds halves, thirds, quarters and eighths exactly
 RUNS = 3
 
 
-class Sampling(NamedTuple):
-    """The fields of `Parameters` with these names."""
-
-    bell: tuple[float, ...]
-    aliasing: float
-    stillness: float
-
-
-def probe_sampling(sample: Sequence[tuple[Window, Sequence[View]]], blend: Blend) -> Sampling:
-    """Follow some pixels of each window into its frames."""
+def with_sampling(parameters: Parameters, patches: Sequence[Patch], blend: Blend) -> Parameters:
+    """Fill in `bell`, `aliasing` and `stillness`, by following some pixels into the frames."""
     bell, coherence, chance = np.zeros(STEPS + 1), [], []
-    for window, views in sample:
-        phase, inside = _phases(window, views)
+    for patch in patches:
+        phase, inside = _phases(patch.window, patch.views)
         frames = inside.sum(axis=0)
         bell += _weight_by_distance(phase, inside, blend)
         turned = (inside * np.exp(2j * np.pi * phase)).sum(axis=0)
         coherence.append(abs(turned[frames > 0] / frames[frames > 0]) ** 2)
         chance.append(1 / frames[frames > 0])
     if not bell.any():
-        return Sampling((1.0,), 1.0, 0.0)
+        return parameters
     found, expected = (float(np.concatenate(parts).mean()) for parts in (coherence, chance))
-    stillness = max(found - expected, 0) / max(1 - expected, 0.1)
-    return Sampling(tuple((bell / bell.sum()).tolist()), min(found / expected, 1), stillness)
+    return replace(
+        parameters,
+        bell=(bell / bell.sum()).tolist(),
+        aliasing=min(3 * found / expected, 1),  # a pattern that is only fairly even is luck
+        stillness=max(found - expected, 0) / max(1 - expected, 0.1),
+    )
 
 
 def _phases(window: Window, views: Sequence[View]) -> tuple[np.ndarray, np.ndarray]:

@@ -13,10 +13,12 @@ from tilemosaic.refinement.parameters import Parameters
 
 SIZE_STEP = 2 ** (1 / 8)  # footprints are rounded, so that blocks can share their spectra
 ANGLE_STEP = np.pi / 16
-NOISE_KNOTS = np.array([0.06, 0.15, 0.25, 0.35, 0.5])  # of `Parameters.noise`, for each sample
-ALIAS_KNEE = 0.7  # radians a sample; lower frequencies do not alias, as the weights divide out
-BLUR_DOUBT = 0.03  # the error of the modelled blur; no gain exceeds half its inverse
-NOISE_LEAK = 0.01  # the share of the noise's power that gets past the bell at any frequency
+NOISE_KNOTS = np.array(
+    [0.08, 0.2, 0.35, 0.5, 0.7, 0.95, 1.3]
+)  # of `Parameters.noise`, for each sample
+ALIAS_KNEE = 1.2  # radians a sample; lower frequencies do not alias, as the weights divide out
+BLUR_DOUBT = 0.02  # the error of the modelled blur; no gain exceeds half its inverse
+NOISE_LEAK = 0.02  # the share of the noise's power that gets past the bell at any frequency
 
 
 class Footprint(NamedTuple):
@@ -36,6 +38,16 @@ class Spectra(NamedTuple):
     aliases: np.ndarray  # the scene's power that one frame folds onto other frequencies
     noise: np.ndarray  # of samples that are independent of each other
     radius: np.ndarray  # the frequency for each sample
+
+    @property
+    def signal(self) -> np.ndarray:
+        """The scene's power in the fused picture."""
+        return self.transfer**2 * self.scene
+
+    @property
+    def passes_noise(self) -> np.ndarray:
+        """Where the bell lets enough through for anything to be measured."""
+        return self.noise > 5 * NOISE_LEAK * self.noise[:, :1, :1]
 
 
 def footprints(spread: np.ndarray) -> list[Footprint]:
@@ -72,15 +84,17 @@ def _spectra(footprint: Footprint, parameters: Parameters) -> np.ndarray:
     cos, sin = np.float32(np.cos(footprint.angle)), np.float32(np.sin(footprint.angle))
     sizes = np.array(footprint[:2], np.float32)[:, None, None]
     turned = np.array([cos * x + sin * y, cos * y - sin * x])
-    bell = _bell(turned * sizes, parameters.bell).prod(axis=0)
-    optics = _optics(turned, sizes, parameters)
-    transfer, scene = bell * optics.prod(axis=0), _scene(x, y, 0.01)
-    passed = bell**2 + NOISE_LEAK
+    bell, optics = _bell(turned * sizes, parameters.bell), _optics(turned, sizes, parameters)
+    transfer, scene = (bell * optics).prod(axis=0), _scene(x, y, 0.01)
+    passed = bell.prod(axis=0) ** 2 + NOISE_LEAK
 
     # Each axis folds the frequency that lies one cycle a sample away, if the lattice can hold it.
+    # The weights hold the same pattern, so the division takes part of it out again.
     folded = turned - np.copysign(1 / sizes, turned)
-    power = (_optics(folded, sizes, parameters) * optics[::-1]) ** 2 * (abs(folded) < 0.499)
-    aliases = passed * (power * _scene(folded, turned[::-1], ALIAS_KNEE / sizes)).sum(axis=0)
+    left = bell - _bell(np.ones(1), parameters.bell) * _bell(folded * sizes, parameters.bell)
+    gain = ((left * bell[::-1]) ** 2 + NOISE_LEAK) * (abs(folded) < 0.499)
+    power = (_optics(folded, sizes, parameters) * optics[::-1]) ** 2
+    aliases = (gain * power * _scene(folded, turned[::-1], ALIAS_KNEE / sizes)).sum(axis=0)
 
     doubt = (BLUR_DOUBT * (1 - transfer)) ** 2 * scene
     radius = np.hypot(*(turned * sizes))

@@ -16,10 +16,11 @@ LAW_BINS = 3.0  # the power law has as much say there as this many clear bins
 
 
 def noise_power(
-    blocks: Blocks, spectra: Spectra, variances: tuple[float, ...], parameters: Parameters
+    blocks: Blocks, spectra: Spectra, component: int, parameters: Parameters
 ) -> np.ndarray:
     """The noise's spectrum in each block. It follows the scatter as far as that is noise."""
-    part = min(max(variances) / max(parameters.scatter, TINY), 1)
+    variances = parameters.noise[component]
+    part = min(float(np.median(variances)) / max(parameters.scatter, TINY), 1)
     scatter = np.nan_to_num(blocks.scatter / (parameters.scatter or np.nan), nan=1)
     level = blocks.share * np.minimum(1 - part + part * scatter, MOST_SCATTER)
     colour = np.interp(spectra.radius, NOISE_KNOTS, variances).astype(np.float32)
@@ -28,7 +29,7 @@ def noise_power(
 
 def alias_power(blocks: Blocks, spectra: Spectra, parameters: Parameters) -> np.ndarray:
     """The aliases of a scene of unit strength that are left after fusion."""
-    by_chance = parameters.aliasing * np.minimum(2 * blocks.share, 1)  # a frame is worth 2 samples
+    by_chance = parameters.aliasing * 2 * blocks.share  # a frame is worth about two samples
     return each(parameters.stillness + (1 - parameters.stillness) * by_chance) * spectra.aliases
 
 
@@ -41,7 +42,7 @@ def noise_to_scene(
     about equal, because only there does it change the filter. Then each frequency moves towards
     what its neighbours show, which follows ripples and other textures that have a direction.
     """
-    signal, caused = spectra.transfer**2 * spectra.scene, spectra.doubt + aliases
+    signal, caused = spectra.signal, spectra.doubt + aliases
     model = signal + caused
     shown = (power - noise) / model
 
