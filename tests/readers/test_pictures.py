@@ -135,6 +135,24 @@ def test_each_multi_page_tiff_is_a_recording(tmp_path, options):
     assert frames.table["recording"].tolist() == [0] * 5 + [1] * 5
 
 
+@pytest.mark.parametrize("compression", [None, "zlib"])
+def test_a_cut_tiff_stack_gives_its_whole_pages(tmp_path, compression):
+    stack, path = noise(8, 40, 50), tmp_path / "a.tif"
+    tifffile.imwrite(path, stack, compression=compression)
+    frames = open_frames(saved(path, path.read_bytes()[:11000]))
+    assert np.array_equal(samples_of(frames[:4]), stack[:4])
+    assert frames[-1].damaged
+
+
+def test_a_ring_of_tiff_pages_is_read_once(tmp_path):
+    stack, path = noise(5, 8, 12), tmp_path / "a.tif"
+    tifffile.imwrite(path, stack)
+    with tifffile.TiffFile(path) as tiff:
+        link, data = tiff.pages.next_page_offset, path.read_bytes()
+    saved(path, data[:link] + data[4:8] + data[link + 4 :])
+    assert np.array_equal(samples_of(open_frames(path)), stack)
+
+
 def test_an_imagej_stack_with_one_directory(tmp_path):
     stack = noise(5, 8, 12)
     tifffile.imwrite(

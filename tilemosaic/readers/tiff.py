@@ -1,6 +1,9 @@
 """TIFF files of one page or many."""
 
+import json
 import logging
+import math
+import struct
 import threading
 from dataclasses import dataclass
 from functools import lru_cache
@@ -19,6 +22,8 @@ from tilemosaic.readers.treatment import as_samples, without_alpha
 
 SUFFIXES = ".tif", ".tiff"
 SIGNATURES = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
+UNCOMPRESSED = 1
+THUMBNAIL, MASK = 1, 4  # bits of the kind of page
 WHITE_IS_ZERO, PALETTE = 0, 3  # photometric interpretations
 
 logging.getLogger("tifffile").addHandler(logging.NullHandler())  # damage is counted instead
@@ -38,7 +43,7 @@ class Tiff:
             tiff, pages, lock = _open(self.file)
             with lock:
                 page = tiff.pages[pages[index]]
-            if max(page.databytecounts) > self.file.size:
+            if not _is_stored(page, self.file):
                 raise DamagedFrameError
             return _samples(page, page.asarray(lock=lock, maxworkers=1, squeeze=False))
 
@@ -48,7 +53,7 @@ def is_stack(file: File) -> bool:
     try:
         with decoding():
             tiff, numbers, _ = _open(file) if file.starts_with(*SIGNATURES) else (None, [], None)
-            return bool(numbers) and max(len(numbers), _imagej_count(tiff)) > 1
+            return len(numbers) > 1 or (len(numbers) == 1 and _stated_count(tiff) > 1)
     except DamagedFrameError:
         return False
 
@@ -58,13 +63,17 @@ def probe(file: File) -> tuple[Source, list[Page]]:
         tiff, numbers, lock = _open(file)
         with lock:
             pages = [_describe(file, tiff.pages[number]) for number in numbers]
-        if len(pages) > 1:
+            # One damaged frame stands for those that a cut has taken.
+            pages += pages[-1:] * _ends_early(tiff, tiff.pages[numbers[-1]], file)
+        if len(numbers) > 1:
             return Tiff(file, file.fingerprint()), pages
-        first, count = tiff.pages[numbers[0]], _imagej_count(tiff)
-        if count > 1 and first.is_contiguous:  # above 4 GB, ImageJ describes the first page only
+        first, count = tiff.pages[numbers[0]], _stated_count(tiff)
+        if (
+            count > 1 and first.is_contiguous and first.dataoffsets[0] < file.size
+        ):  # as ImageJ writes files above 4 GB
             dtype = first.dtype.newbyteorder(tiff.byteorder)
             stack = RawStack(file, first.dataoffsets[0], first.shape, dtype, file.fingerprint())
-            return stack, pages * min(count, -((stack.first - file.size) // stack.size))
+            return stack, pages[:1] * min(count, -((stack.first - file.size) // stack.size))
         if "ExifTag" in first.tags or "GPSTag" in first.tags:
             pages = [pages[0]._replace(exposure=_exposure(file, pages[0].shape))]
         return Tiff(file, file.fingerprint(64, 4096)), pages
@@ -76,12 +85,36 @@ def _open(file: File) -> tuple[Any, list[int], Any]:
     import tifffile
 
     tiff: Any = tifffile.TiffFile(file.open(), size=file.size)
-    numbers = [number for number, page in enumerate(tiff.pages) if not page.subfiletype & 0b101]
+    numbers, seen = [], set()
+    for number, page in enumerate(tiff.pages):
+        if page.offset in seen:  # damage has closed the chain of pages into a ring
+            break
+        seen.add(page.offset)
+        if not page.subfiletype & (THUMBNAIL | MASK):
+            numbers.append(number)
     return tiff, numbers, threading.RLock()
 
 
-def _imagej_count(tiff: Any) -> int:
+def _stated_count(tiff: Any) -> int:
+    """How many frames the first page's description says there are."""
+    if (description := tiff.pages.first.shaped_description) and description.startswith("{"):
+        return math.prod(json.loads(description)["shape"]) // tiff.pages.first.size
     return int((tiff.imagej_metadata or {}).get("images", 1))
+
+
+def _ends_early(tiff: Any, last: Any, file: File) -> bool:
+    """Whether the last page that can be found points to another beyond the end of the file."""
+    form = tiff.tiff
+    (tags,) = struct.unpack(form.tagnoformat, file.read(last.offset, form.tagnosize))
+    link = file.read(last.offset + form.tagnosize + tags * form.tagsize, form.offsetsize)
+    return int.from_bytes(link, "little" if tiff.byteorder == "<" else "big") >= file.size
+
+
+def _is_stored(page: Any, file: File) -> bool:
+    """Whether the file has all of a page's strips: tifffile would make up the others."""
+    sizes = page.databytecounts
+    least = page.size * page.bitspersample // 8 if page.compression == UNCOMPRESSED else 1
+    return len(sizes) >= math.prod(page.chunked) and least <= sum(sizes) <= file.size
 
 
 def _orientation(page: Any) -> int:
