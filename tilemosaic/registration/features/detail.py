@@ -15,10 +15,10 @@ from tilemosaic.geometry.matrices import similarity
 from tilemosaic.geometry.sensor import Polar
 
 CAMERA_PIXELS = 240_000  # at most, in the copy
-SONAR_PIXELS = 60_000  # fewer, which averages the speckle
+SONAR_PIXELS = 16_000  # fewer, which averages the speckle
+SPECKLE = 1.1  # pixels of blur that a sonar's copy gets as well
 ILLUMINATION = 1 / 16  # width of the low-pass, as a share of the frame
 CONTRAST = 12.0  # pixels over which contrast is evened
-FAINT = 0.01  # of the mean power: fainter parts are not raised to full contrast
 GREY_LEVELS = 36.0  # in one standard deviation
 
 
@@ -30,13 +30,23 @@ class Detail:
     to_plane: np.ndarray  # (3, 3) from (column, row) to the frame's plane
 
     @classmethod
-    def of(cls, values: np.ndarray, valid: np.ndarray, to_plane: np.ndarray | None = None) -> Self:
-        """From grey values in any units; faint parts of the picture get as much say as bold ones."""
+    def of(
+        cls,
+        values: np.ndarray,
+        valid: np.ndarray,
+        to_plane: np.ndarray | None = None,
+        *,
+        faint: float = 0.01,
+    ) -> Self:
+        """From grey values in any units.
+
+        Dim parts are raised to the contrast of bold ones, down to `faint` times the mean power.
+        """
         mask = (valid > 0).astype(np.float32)
         values = np.where(mask, values, 0).astype(np.float32)
         values = (values - low_pass(values, mask, (CONTRAST, CONTRAST))) * mask
         power = low_pass(values**2, mask, (CONTRAST, CONTRAST))
-        floor = FAINT * float((values**2).sum() / max(mask.sum(), 1)) + 1e-30
+        floor = faint * float((values**2).sum() / max(mask.sum(), 1)) + 1e-30
         levels = np.clip(128.5 + GREY_LEVELS * values / np.sqrt(power + floor), 1, 255)
         return cls((levels * mask).astype(np.uint8), np.eye(3) if to_plane is None else to_plane)
 
@@ -70,8 +80,8 @@ def detail_of(frame: Frame) -> Detail:
         values = (values - light) / (light + 0.02 * light.max() + 1e-30) * valid
     if isinstance(sensor, Polar):
         values, valid, to_plane = _rendered(values, valid, sensor)
-    if sensor.acoustic:
-        values = cv2.GaussianBlur(values, (0, 0), 1.0)
+    if sensor.acoustic:  # what is faint in a sonar's frame is speckle
+        return Detail.of(cv2.GaussianBlur(values, (0, 0), SPECKLE), valid, to_plane, faint=2.0)
     return Detail.of(values, valid, to_plane)
 
 

@@ -17,6 +17,7 @@ PATCHES = 48  # at most, for a pair
 AGREE = 3.0  # pixels within which a patch agrees with the others
 LEAST_CORRELATION = 0.35
 LEAST_PATCHES = 10
+SIGNIFICANCE = 2.0  # Fisher's z of the correlation, times the root of the witnesses
 LEAST_SHARE = 0.35  # of the patches in the overlap, that must agree
 MOST_ZOOM, MOST_STRETCH = 3.0, 1.8
 
@@ -32,8 +33,12 @@ class Agreement:
 
     @property
     def holds(self) -> bool:
-        """Whether chance is ruled out."""
-        return self.points.shape[1] >= max(LEAST_PATCHES, LEAST_SHARE * self.tried)
+        """Whether chance is ruled out. Patches that overlap are one witness, not several."""
+        here = self.points[0]
+        if len(here) < max(LEAST_PATCHES, LEAST_SHARE * self.tried):
+            return False
+        witnesses = len(np.unique((here - here.min(axis=0)) // (2 * PATCH) @ (1, 1j)))
+        return bool(np.arctanh(min(self.correlation, 0.99)) * witnesses**0.5 > SIGNIFICANCE)
 
 
 def follow(
