@@ -14,7 +14,9 @@ from tilemosaic.simulate.wreck import REACH, wreck_height
 GRAIN = 0.01  # metres between the lattice points on which the seabed is made
 _PATCH = 256
 _MARGIN = 18  # lattice points from which a shadow can reach into a patch
-_SAND, _ROCK, _TIMBER = np.float32([(1.08, 1.0, 0.8), (0.9, 1.0, 0.97), (1.15, 0.92, 0.68)])
+_SAND, _ROCK, _TIMBER = np.array(
+    [(1.08, 1.0, 0.8), (0.9, 1.0, 0.97), (1.15, 0.92, 0.68)], np.float32
+)
 
 
 @dataclass(frozen=True, kw_only=True)

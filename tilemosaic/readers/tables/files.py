@@ -31,7 +31,8 @@ def frame_numbers(column: Column, pictures: dict[str, int]) -> np.ndarray:
     for name, number in pictures.items():
         path = _parts(name)
         by_stem[_stem(path[0])].append((path, number))
-    numbers, claims = np.full(len(column.cells), np.nan), {}
+    numbers = np.full(len(column.cells), np.nan)
+    claims: dict[float, tuple] = {}  # the best likeness of any row to each frame
     likeness: list[tuple] = [()] * len(numbers)
     for row, cell in enumerate(column.cells.tolist()):
         written = _parts(cell)

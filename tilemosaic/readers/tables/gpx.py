@@ -26,7 +26,7 @@ def read_gpx(text: Text) -> Fixes:
     position = np.reshape([(point.longitude, point.latitude) for point in points], (-1, 2))
     if (off_globe := (abs(position) > (180, 90)).any(axis=1)).any():
         raise InputError(
-            f"{text.name}: point {off_globe.argmax() + 1} is off the globe. Correct its lat and lon."
+            f"{text.name}: point {off_globe.argmax() + 1} is off the globe. Correct or remove it."
         )
     unknown = np.full(len(points), np.nan)
     return Fixes(

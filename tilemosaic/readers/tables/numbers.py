@@ -27,9 +27,8 @@ _NUMBER = {
 }
 _EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}(?![\deE]).*")
 _PART, _BETWEEN = r"(\d+(?:[.,]\d+)?)", r"(?:deg|[^\w.,+-]|[dº])+"
-_COORDINATE = re.compile(
-    rf"([nsew]?) *([-+]?){_PART}(?:{_BETWEEN}{_PART})?(?:{_BETWEEN}{_PART})?(?:{_BETWEEN})?([nsew]?)"
-)
+_FURTHER = rf"(?:{_BETWEEN}{_PART})?"
+_COORDINATE = re.compile(rf"([nsew]?) *([-+]?){_PART}{_FURTHER}{_FURTHER}(?:{_BETWEEN})?([nsew]?)")
 
 
 def numbers(column: Column) -> np.ndarray:
@@ -77,7 +76,8 @@ def decimal_mark(column: Column, *, whole: bool = False) -> str:
     if doubtful is None:
         return "."
     mark, proven = "," if "," in doubtful else ".", _table_marks(column)
-    if proven == {mark} or (not proven and (mark == "." or column.table.separator == ";")):
+    comma_is_decimal = "," in proven or (not proven and column.table.separator == ";")
+    if comma_is_decimal if mark == "," else "," not in proven:
         return mark
     if whole:
         return _OTHER_MARK[mark]

@@ -11,7 +11,7 @@ from tilemosaic.readers.frames import Frames
 from tilemosaic.readers.tables.altitudes import sonar_reach
 from tilemosaic.readers.tables.files import frame_numbers, single_pictures
 from tilemosaic.readers.tables.numbers import counts, numbers
-from tilemosaic.readers.tables.quantities import ALTITUDE, FILE, FRAME, MATRIX, SEGMENT
+from tilemosaic.readers.tables.quantities import FILE, FRAME, MATRIX, PLANE_ALTITUDE, SEGMENT
 from tilemosaic.readers.tables.table import Table, read_table
 from tilemosaic.readers.tables.text import open_text
 
@@ -25,9 +25,9 @@ def read_poses(path: str | PathLike[str], frames: Frames) -> Poses:
     Rows for frames that were not selected are passed over; for ones that do not exist, refused.
     """
     with open_text(path) as text:
-        table = read_table(text, (FRAME, FILE, ALTITUDE, SEGMENT, *MATRIX), example=_HEADER)
+        table = read_table(text, (FRAME, FILE, PLANE_ALTITUDE, SEGMENT, *MATRIX), example=_HEADER)
     matrices = _matrices(table)
-    altitude, segment = table.read(ALTITUDE, numbers), table.read(SEGMENT, counts)
+    altitude, segment = table.read(PLANE_ALTITUDE, numbers), table.read(SEGMENT, counts)
     positions = _positions(table, frames, np.isfinite(matrices).all(axis=(1, 2)))
     rows = _one_row_each(table, positions, np.column_stack([matrices.reshape(-1, 9), altitude]))
     if not rows.size:

@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import groupby
 from typing import NamedTuple
 
 
@@ -39,9 +40,12 @@ class Quantity:
 
 
 def squeezed(words: str) -> str:
-    """Only the letters and digits, in lower case: `Lat. (deg)` becomes `latdeg`."""
+    """Only the letters and digits, in lower case: `Lat. (deg)` becomes `latdeg`.
+
+    A doubled word counts once, or `alt_m (m)` would be in millimetres.
+    """
     plain = unicodedata.normalize("NFKD", words).casefold().replace("μ", "u")
-    return re.sub("[^a-z0-9]", "", plain)
+    return "".join(word for word, _ in groupby(re.findall("[a-z0-9]+", plain)))
 
 
 def _units(sizes: Mapping[str, float]) -> dict[str, float]:
@@ -119,5 +123,6 @@ ALTITUDE = Quantity(
     _LENGTH,
     _ABOVE,
 )
+PLANE_ALTITUDE = Quantity("altitude", ("altitude|alt",), _LENGTH)
 SEGMENT = Quantity("segment", ("segment",))
 MATRIX = tuple(Quantity(f"m{i}{j}", (f"m{i}{j}",)) for i in range(3) for j in range(3))

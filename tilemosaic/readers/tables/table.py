@@ -71,7 +71,7 @@ class Table:
             if not np.allclose(parse(rival), values, rtol=1e-12, atol=1e-9, equal_nan=True):
                 raise InputError(
                     f"{self.name}: the columns {columns[0].name!r} and {rival.name!r} differ, and "
-                    f"both could be the {quantity.name}. Rename or remove the one that is not meant."
+                    f"both could be the {quantity.name}. Rename or remove the wrong one."
                 )
         return values
 
@@ -189,11 +189,13 @@ def _is_units(row: list, header: _Header, quantities: Sequence[Quantity]) -> boo
 
 
 def _with_units(names: list[str], units: list, quantities: Sequence[Quantity]) -> list[str]:
-    joined = (f"{name} ({unit})" for name, unit in zip(names, units, strict=False))
-    return [
-        full if any(quantity.reading(full) for quantity in quantities) else name
-        for name, full in zip(names, joined, strict=True)
-    ]
+    """Names that lack their unit take it on; under an unknown one, a column means nothing."""
+
+    def lacks_unit(name: str) -> bool:
+        return any(q.units and (found := q.reading(name)) and not found.unit for q in quantities)
+
+    pairs = zip(names, units, strict=False)
+    return [f"{name} ({unit})" if lacks_unit(name) else name for name, unit in pairs]
 
 
 def _cleaned(cells: np.ndarray) -> np.ndarray:
