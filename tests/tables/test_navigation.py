@@ -169,3 +169,9 @@ def test_a_damaged_log_is_read_or_refused(saved, sonar, text, data):
         log = read_navigation(saved(text[:start] + patch + text[start + 2 :]), sonar)
         assert (np.diff(log.time) > 0).all()
         assert np.nanmax(abs(log.position)) <= 180
+
+
+def test_one_decimal_comma_among_many_whole_numbers_is_no_thousands_mark(saved, sonar):
+    rows = [f"{n};{'1,234' if n == 1 else n};4\N{NO-BREAK SPACE}600,125" for n in range(2000)]
+    log = read_navigation(saved("\n".join(["time;east;north", *rows])), sonar)
+    assert log.position[1].tolist() == [1.234, 4600.125]

@@ -20,7 +20,8 @@ _PLAIN = str.maketrans(
 )
 _NUMBER = {
     mark: re.compile(
-        rf"(?P<whole>[-+]?(?:\d{{1,3}}(?:[ '{other}]\d{{3}})+|\d*))(?:[{mark}](?P<part>\d*))?"
+        rf"(?P<whole>[-+]?(?:\d{{1,3}}(?P<gap>[ '{other}])\d{{3}}(?:(?P=gap)\d{{3}})*|\d*))"
+        rf"(?:[{mark}](?P<part>\d*))?"
         r"(?P<power>[eE][-+]?\d+)? *(?P<unit>[^\W\d_]*|°|\ufffd)"
     )
     for mark, other in _OTHER_MARK.items()
@@ -69,7 +70,7 @@ def coordinates(column: Column) -> np.ndarray:
 
 def decimal_mark(column: Column, *, whole: bool = False) -> str:
     """A point or a comma. Where a column has only cells like 1,234, the others decide."""
-    cells = _sample(column.cells)
+    cells = _sample(column.cells) + _sample(column.cells[np.strings.find(column.cells, ",") >= 0])
     if proven := _proven_marks(cells):
         return min(proven, key=".,".index)
     doubtful = next((cell for cell in cells if _EITHER_WAY.fullmatch(cell)), None)
