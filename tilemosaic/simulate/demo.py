@@ -2,15 +2,20 @@
 
 from pathlib import Path
 
+import numpy as np
+
+from tilemosaic.geometry.matrices import similarity
 from tilemosaic.simulate.aris import write_aris
 from tilemosaic.simulate.sonar import sonar_survey
 from tilemosaic.simulate.survey import Survey
-from tilemosaic.simulate.tracks import lawn_mower
+from tilemosaic.simulate.tracks import lawn_mower, pan
 
 
 def wreck_survey() -> Survey:
-    """Five sonar lines over the wreck."""
-    return sonar_survey(lawn_mower(lines=5, length=10.0, spacing=1.5))
+    """Five sonar lines over the wreck. The first frame looks north, so the mosaic is north up."""
+    lines = similarity(y=-1.5) @ lawn_mower(lines=5, length=10.0, spacing=1.5)
+    turning_in = lines[0] @ similarity(angle=np.pi / 2) @ pan(31, degrees=90)[:-1]
+    return sonar_survey(np.concatenate([turning_in, lines]))
 
 
 def demo_survey(folder: Path) -> Path:
