@@ -27,7 +27,8 @@ def deblur(fused: np.ndarray, sums: Sums, window: Window, parameters: Parameters
     """Restore `fused` (bands, rows, columns), the ratio of a window's sums."""
     sharp = fused.copy()
     for blocks in find_blocks(sums, window, parameters.side).batches():
-        blocks.add(_changes(blocks.components(fused), blocks, parameters), sharp)
+        changes = _changes(blocks.components(fused), blocks, parameters)
+        blocks.add(parameters.confidence * changes, sharp)
     return sharp
 
 

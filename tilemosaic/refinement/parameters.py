@@ -20,6 +20,7 @@ class Parameters:
     # deblur
     side: int = 64  # of a block, in pixels
     rounds: int = 3  # of adapting to discontinuities
+    confidence: float = 1.0  # the share of the correction that is made
     aperture: float = 0.0  # the width of the box that a sample averages over
     psf: float = 0.0  # sigma of the Gaussian blur on top of that
     kept_psf: float = 0.0  # sigma, in pixels, of the blur that the result is to keep

@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from tilemosaic.geometry.sensor import Polar, Sensor
+from tilemosaic.refinement.blocks import Blocks
 from tilemosaic.refinement.parameters import Parameters
 from tilemosaic.refinement.patches import Patch, fullest_blocks, power_in, ring_sums
 from tilemosaic.refinement.refine import divide
@@ -19,13 +20,13 @@ from tilemosaic.refinement.wiener import noise_power
 BEAM = 0.45  # sigma, in samples: a beam whose half-power width is about the beams' spacing
 # Aperture and sigma in samples, widest first, and the most that the restored spectrum may tilt up.
 LENSES = (1.0, 0.35, 0.7), (1.0, 0.25, 0.55), (1.0, 0.0, 0.4), (0.7, 0.0, 0.2)
+SHARP_CONFIDENCE = 0.8  # in a picture sharper than any camera's, where the scene model fits badly
+LONE_SHARE = 0.35  # a pixel that keeps more of a sample's noise has in effect one frame
 RINGS = np.array([0.34, 0.42, 0.5, 0.6, 0.7, 0.8])  # cycles a sample
 
 
 def with_widest_psf(parameters: Parameters, sensor: Sensor) -> Parameters:
-    """The result keeps the blur that the sensor would have if its samples were the pixels."""
-    aperture, psf = (0.0, BEAM) if isinstance(sensor, Polar) else LENSES[0][:2]
-    return replace(parameters, aperture=aperture, psf=psf, kept_psf=psf)
+    return _with_psf(parameters, *((0.0, BEAM) if isinstance(sensor, Polar) else LENSES[0][:2]))
 
 
 def with_plausible_psf(
@@ -35,31 +36,43 @@ def with_plausible_psf(
     if isinstance(sensor, Polar):
         return parameters
     blocks = [fullest_blocks(patch.sums, parameters.side) for patch in patches]
-    spread = np.concatenate([each.spread for each in blocks])
-    spectra = stacked_spectra(spread, parameters)
-    ring = np.digitize(spectra.radius, RINGS) * spectra.passes_noise
+    powers = [power_in(b, divide(patch.sums))[0] for b, patch in zip(blocks, patches, strict=True)]
+    lenses = ((_with_psf(parameters, aperture, psf), most) for aperture, psf, most in LENSES)
+    plausible = (lens for lens, most in lenses if _tilt(blocks, powers, lens) < most)
+    lens = next(plausible, _with_psf(parameters, 0.0, 0.0))
+    if lens.aperture == 1 or sensor.acoustic:
+        return lens
+    return replace(lens, confidence=SHARP_CONFIDENCE)
 
-    def pooled(stacks: Sequence[np.ndarray]) -> np.ndarray:
-        return ring_sums(np.concatenate(stacks), ring, len(RINGS) - 1).sum(axis=0)
 
-    power = pooled([power_in(b, divide(p.sums))[0] for b, p in zip(blocks, patches, strict=True)])
-    noise = pooled(
-        [noise_power(b, stacked_spectra(b.spread, parameters), 0, parameters) for b in blocks]
+def _with_psf(parameters: Parameters, aperture: float, psf: float) -> Parameters:
+    """The result keeps the blur that the sensor would have if its samples were the pixels."""
+    return replace(parameters, aperture=aperture, psf=psf, kept_psf=psf)
+
+
+def _tilt(blocks: Sequence[Blocks], powers: Sequence[np.ndarray], parameters: Parameters) -> float:
+    """The power of the frequency with which the scene outgrows what a PSF leads one to expect."""
+    # Frames that all sample the same spots show little but aliases past half a cycle a sample.
+    lone = np.concatenate([each.share for each in blocks]).mean() > LONE_SHARE
+    reach = 0.75 if lone or parameters.stillness > 0.3 else 1
+    rings = np.sum(
+        [_rings(*pair, reach, parameters) for pair in zip(blocks, powers, strict=True)], axis=0
     )
-    for aperture, psf, most in LENSES:
-        lens = replace(parameters, aperture=aperture, psf=psf, kept_psf=psf)
-        if _tilt(power, noise, pooled([stacked_spectra(spread, lens).signal])) < most:
-            return lens
-    return replace(parameters, aperture=0.0, psf=0.0, kept_psf=0.0)
-
-
-def _tilt(power: np.ndarray, noise: np.ndarray, expected: np.ndarray) -> float:
-    """The power of the frequency with which the scene in the rings outgrows what is expected."""
-    known = (power > 0) & (expected > 0)
+    known = rings[0] > 0
     if known.sum() < 2:
         return np.inf
-    power, noise, expected = power[known], noise[known], expected[known]
+    power, noise, expected = rings[:, known]
     excess = np.log(np.maximum(power - noise, 0.3 * noise) / expected)
     frequency = np.log(RINGS[1:] * RINGS[:-1])[known] / 2
     clarity = np.maximum(1 - noise / power, 0.03)
     return float(np.polyfit(frequency, excess, 1, w=clarity)[0])
+
+
+def _rings(
+    blocks: Blocks, power: np.ndarray, reach: float, parameters: Parameters
+) -> list[np.ndarray]:
+    """In each ring: the power, the noise in it, and what a scene of unit strength would add."""
+    spectra = stacked_spectra(blocks.spread, parameters)
+    ring = np.digitize(spectra.radius / reach, RINGS) * spectra.passes_noise
+    stacks = power, noise_power(blocks, spectra, 0, parameters), spectra.signal
+    return [ring_sums(stack, ring, len(RINGS) - 1).sum(axis=0) for stack in stacks]
