@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import cv2
@@ -9,8 +10,8 @@ import numpy as np
 
 from tilemosaic.registration.features.detail import Detail
 
-KEYPOINTS = 1200  # at most, in a frame
-SIFT_PIXELS = 80_000
+KEYPOINTS = 800  # at most, in a frame
+SIFT_PIXELS = 60_000  # at most, in the picture that keypoints are sought in
 NO_KEYPOINTS = np.empty((0, 3), np.float32), np.empty((0, 128), np.uint8)
 CORNERS = 300
 PATCH = 10  # half the side of the square that is matched around a corner, in pixels
@@ -24,6 +25,11 @@ class Features:
     corners: np.ndarray  # int (n, 2), the strongest first
     keypoints: np.ndarray  # float32 (m, 3): position, and direction in radians; the largest first
     descriptors: np.ndarray  # uint8 (m, 128)
+
+    @cached_property
+    def coarse(self) -> "Features":
+        """The corners at half the size, where speckle is weaker and a wide search is cheap."""
+        return describe(self.detail.halved(), keypoints=0)
 
     def to_arrays(self, name: str) -> dict[str, np.ndarray]:
         parts = (

@@ -15,8 +15,8 @@ from tilemosaic.geometry.matrices import similarity
 from tilemosaic.geometry.sensor import Polar
 
 CAMERA_PIXELS = 240_000  # at most, in the copy
-SONAR_PIXELS = 16_000  # fewer, which averages the speckle
-SPECKLE = 1.1  # pixels of blur that a sonar's copy gets as well
+SONAR_PIXELS = 60_000  # fewer, which averages the speckle
+SPECKLE = 1.0  # pixels of blur that a sonar's copy gets as well
 ILLUMINATION = 1 / 16  # width of the low-pass, as a share of the frame
 CONTRAST = 12.0  # pixels over which contrast is evened
 GREY_LEVELS = 36.0  # in one standard deviation
@@ -50,7 +50,7 @@ class Detail:
         levels = np.clip(128.5 + GREY_LEVELS * values / np.sqrt(power + floor), 1, 255)
         return cls((levels * mask).astype(np.uint8), np.eye(3) if to_plane is None else to_plane)
 
-    @property
+    @cached_property
     def filled(self) -> np.ndarray:
         """The image with mid grey where it shows nothing, so that its rim is no feature."""
         return np.where(self.image, self.image, np.uint8(128))
@@ -58,6 +58,12 @@ class Detail:
     @cached_property
     def from_plane(self) -> np.ndarray:
         return np.linalg.inv(self.to_plane)
+
+    def halved(self) -> "Detail":
+        values, valid = (part.astype(np.float32) for part in (self.image, self.image > 0))
+        values, valid, to_pixels = _shrunk(values, valid, max(valid.sum() / 4, 1))
+        values = cv2.GaussianBlur(values - 128 * valid, (0, 0), 0.9)
+        return Detail.of(values, valid, self.to_plane @ to_pixels, faint=2.0)
 
     def inside(self, margin: int) -> np.ndarray:
         """Non-zero at the pixels whose square of half side `margin` is wholly shown."""
@@ -86,7 +92,7 @@ def detail_of(frame: Frame) -> Detail:
 
 
 def _shrunk(
-    values: np.ndarray, valid: np.ndarray, most: int
+    values: np.ndarray, valid: np.ndarray, most: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     rows, columns = values.shape
     zoom = min((most / max(valid.sum(), 1)) ** 0.5, 1.0)

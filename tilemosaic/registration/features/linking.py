@@ -18,8 +18,9 @@ Matcher = Callable[[np.ndarray, np.ndarray], Links]
 FIRST_TRIES = 2  # for each frame, by its looks and again by its position
 JOINING_TRIES = 12  # for each piece, in each round
 JOINING_ROUNDS = 4
-OVERLAP_TRIES = 4  # for each frame
+OVERLAP_TRIES = 3  # for each frame
 CANDIDATES = 16  # nearest frames, among which those are chosen
+WELL_LINKED = 5
 LEAST_OVERLAP = 0.1
 SKIPS = 3  # frames that a chain may step over
 EARNED = 1.1  # a freer model is taken if the simpler leaves this much more misfit
@@ -75,7 +76,7 @@ class Linker:
         centres += 3 * np.ptp(centres) * solution.component[:, None]
         pairs = nearby(centres, CANDIDATES)[0]
         together = solution.component[pairs[:, 0]] == solution.component[pairs[:, 1]]
-        pairs = pairs[together & ~self._among(pairs, self.links.pairs)]
+        pairs = pairs[together & self._needed(pairs)]
 
         def guesses(pairs: np.ndarray) -> np.ndarray:
             return np.linalg.inv(solution.matrices[pairs[:, 0]]) @ solution.matrices[pairs[:, 1]]
@@ -84,6 +85,22 @@ class Linker:
         likely = overlap > LEAST_OVERLAP
         pairs = best_of_each(pairs[likely], overlap[likely], OVERLAP_TRIES, np.arange(count))
         self.links = Links.joined([self.links, self.matcher(pairs, guesses(pairs))])
+
+    def _needed(self, pairs: np.ndarray) -> np.ndarray:
+        """Which pairs would close a loop, or help a frame that has few links."""
+        partners: list[set[int]] = [set() for _ in self.boxes]
+        for first, second in self.links.pairs.tolist():
+            partners[first].add(second)
+            partners[second].add(first)
+        needed = (
+            second not in partners[first]
+            and (
+                partners[first].isdisjoint(partners[second])
+                or min(len(partners[first]), len(partners[second])) < WELL_LINKED
+            )
+            for first, second in pairs.tolist()
+        )
+        return np.fromiter(needed, bool, len(pairs))
 
     def _best(
         self, pairs: np.ndarray, merit: np.ndarray, count: int, owner: np.ndarray

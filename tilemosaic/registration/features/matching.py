@@ -51,10 +51,13 @@ def match(first: Features, second: Features, guess: np.ndarray | None = None) ->
 
 def match_consecutive(first: Features, second: Features) -> Match | None:
     """The registration of Kim et al. (2008), for frames that have moved little."""
-    still = first.detail.from_plane @ second.detail.to_plane
-    reach = max(round(STEP * max(first.detail.image.shape)), REACH)
-    found = _verified(first, second, still, reach, "affine")
-    return found and _in_planes(first, second, found, found.points.shape[1])
+    best = None
+    for one, other in (first.coarse, second.coarse), (first, second):
+        guess = one.detail.from_plane @ (best.matrix if best else np.eye(3)) @ other.detail.to_plane
+        reach = REACH // 2 if best else max(round(STEP * max(one.detail.image.shape)), REACH)
+        if found := _verified(one, other, guess, reach, "affine"):
+            best = _in_planes(one, other, found, found.points.shape[1])
+    return best
 
 
 def rough_match(first: Features, second: Features) -> np.ndarray | None:
@@ -127,14 +130,14 @@ def _on_landmarks(
     On uneven ground no matrix fits everything, and a ghost of a landmark is what the eye notices.
     """
     here, there = keypoints[..., :2]
-    near = lengths(project(found.matrix, there) - here) < RELIEF
-    matrix = consensus(there[near], here[near], "homography", AGREE)
+    near, agree = lengths(project(found.matrix, there) - here) < RELIEF, AGREE["homography"]
+    matrix = consensus(there[near], here[near], "homography", agree)
     if matrix is None:
         return found, LEAST_KEYPOINTS
-    landmarks = here[lengths(project(matrix, there) - here) < AGREE].round().astype(int)
+    landmarks = here[lengths(project(matrix, there) - here) < agree].round().astype(int)
     whole = landmarks[first.detail.inside(PATCH)[tuple(landmarks.T[::-1])] > 0]
     corners = whole[_spread_out(whole, TIES + TIES // 2)]
-    exact = follow(replace(first, corners=corners), second, matrix, int(AGREE) + 1, "homography")
+    exact = follow(replace(first, corners=corners), second, matrix, int(agree) + 1, "homography")
     return exact if exact and exact.holds else found, len(landmarks)
 
 

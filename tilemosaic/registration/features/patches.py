@@ -14,7 +14,8 @@ from tilemosaic.registration.graph.fits import lengths
 Motion = Literal["affine", "homography"]
 
 PATCHES = 48  # at most, for a pair
-AGREE = 3.0  # pixels within which a patch agrees with the others
+# Pixels within which a patch agrees with the others; more for stills, which show relief.
+AGREE: dict[Motion, float] = {"affine": 1.5, "homography": 3.0}
 LEAST_CORRELATION = 0.35
 LEAST_PATCHES = 10
 SIGNIFICANCE = 2.0  # Fisher's z of the correlation, times the root of the witnesses
@@ -58,10 +59,10 @@ def follow(
     good = correlation > LEAST_CORRELATION
     here = corners[good].astype(float)
     there = project(np.linalg.inv(guess), here + shifts[good])
-    matrix = consensus(there, here, motion, AGREE)
+    matrix = consensus(there, here, motion, AGREE[motion])
     if matrix is None:
         return None
-    agree = lengths(project(matrix, there) - here) < AGREE
+    agree = lengths(project(matrix, there) - here) < AGREE[motion]
     points = np.stack([here[agree], there[agree]])
     return Agreement(matrix, points, len(corners), float(np.median(correlation[good][agree])))
 
