@@ -8,6 +8,7 @@ from tilemosaic.errors import InputError
 if TYPE_CHECKING:
     from tilemosaic.geometry.poses import Poses
     from tilemosaic.output.export import export
+    from tilemosaic.output.report import report
     from tilemosaic.pipeline.api import add, register, resume, run
     from tilemosaic.pipeline.lazy import accumulate, refine
     from tilemosaic.pipeline.live import LiveMosaic
@@ -25,6 +26,7 @@ __all__ = [
     "open_frames",
     "refine",
     "register",
+    "report",
     "resume",
     "run",
 ]
@@ -33,6 +35,7 @@ __all__ = [
 _MODULES = {
     "geometry.poses": ["Poses"],
     "output.export": ["export"],
+    "output.report": ["report"],
     "pipeline.api": ["add", "register", "resume", "run"],
     "pipeline.lazy": ["accumulate", "refine"],
     "pipeline.live": ["LiveMosaic"],

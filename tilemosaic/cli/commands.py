@@ -149,7 +149,7 @@ def export(
     resolution: Annotated[float | None, option("The size of a pixel, in map units.")] = None,
     eight_bit: Annotated[bool, typer.Option("--8bit", help="Stretch a GeoTIFF to 8 bits.")] = False,
     stretch: Annotated[tuple[float, float] | None, option("Black and white.", "LOW HIGH")] = None,
-    colour_map: Annotated[str | None, option("grey, amber, viridis or magma.", "NAME")] = None,
+    colour_map: Annotated[str | None, option("grey, amber, viridis or plasma.", "NAME")] = None,
     overwrite: o.Overwrite = False,
 ) -> None:
     """Write the mosaic, or its poses, as a file. The kind follows the name."""

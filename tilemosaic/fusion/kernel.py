@@ -246,16 +246,19 @@ def _add(
 ) -> None:
     once = ONE if band == 0 else ZERO  # the bands share their weights
     weight, total = sums[0, y, x:], sums[1 + band, y, x:]
+    if len(sums) == 1 + bands:
+        for i in range(count):
+            w0, w1, w2, w3, v0, v1, v2, v3 = _taps_at(taps, shares, i)
+            weight[i] += once * (w0 + w1 + w2 + w3)
+            total[i] += w0 * v0 + w1 * v1 + w2 * v2 + w3 * v3
+        return
+    weight2, square = sums[1 + bands, y, x:], sums[2 + bands + band, y, x:]
     for i in range(count):
         w0, w1, w2, w3, v0, v1, v2, v3 = _taps_at(taps, shares, i)
         weight[i] += once * (w0 + w1 + w2 + w3)
         total[i] += w0 * v0 + w1 * v1 + w2 * v2 + w3 * v3
-    if len(sums) > 1 + bands:
-        weight, total = sums[1 + bands, y, x:], sums[2 + bands + band, y, x:]
-        for i in range(count):
-            w0, w1, w2, w3, v0, v1, v2, v3 = _taps_at(taps, shares, i)
-            weight[i] += once * (w0 * w0 + w1 * w1 + w2 * w2 + w3 * w3)
-            total[i] += w0 * v0 * v0 + w1 * v1 * v1 + w2 * v2 * v2 + w3 * v3 * v3
+        weight2[i] += once * (w0 * w0 + w1 * w1 + w2 * w2 + w3 * w3)
+        square[i] += w0 * v0 * v0 + w1 * v1 * v1 + w2 * v2 * v2 + w3 * v3 * v3
 
 
 @compiled

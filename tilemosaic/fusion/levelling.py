@@ -83,6 +83,12 @@ class _Fit:
         self.values, self.place, self.setting = values, place, setting
         self.members = (setting == np.arange(setting.max() + 1)[:, None]).astype(float)
         self.areas = (place.max() + 1) / (weight > 0).sum(axis=1).max()
+        # Only places that another frame shows too say anything of a frame's exposure.
+        frame, viewer = np.indices(place.shape)[0], np.zeros(place.max() + 1, int)
+        viewer[place[weight > 0]] = frame[weight > 0]
+        self.shared = (
+            np.bincount(place.ravel(), (weight * (frame != viewer[place])).ravel())[place] > 0
+        )
         self._weigh(weight)
 
     def solve(self, known: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
@@ -101,7 +107,7 @@ class _Fit:
                 )
             if self.areas > MOVED and known is None:
                 shading = self._shading(rest - exposure @ _TERMS)
-            pull = (self.weight * (rest - shading[self.setting])) @ _TERMS.T
+            pull = (self.shared_weight * (rest - shading[self.setting])) @ _TERMS.T
             exposure = np.einsum("fij,fj->fi", self.covariance, pull)
         # What is no larger than its own error would only add noise to frames that were even.
         variance = DOUBT * np.average(np.square(rest - light), weights=self.weight)
@@ -115,9 +121,10 @@ class _Fit:
 
     def _weigh(self, weight: np.ndarray) -> None:
         self.weight, self.cell_weight = weight, self.members @ weight
+        self.shared_weight = weight * self.shared
         self.place_weight = np.bincount(self.place.ravel(), weight.ravel())
         products = (_TERMS[:, None] * _TERMS).reshape(TERMS**2, -1)
-        normal = (weight @ products.T).reshape(-1, TERMS, TERMS)
+        normal = (self.shared_weight @ products.T).reshape(-1, TERMS, TERMS)
         ridge = np.diag(RIDGE * np.square(_TERMS).mean(axis=1) * weight.sum(axis=1).max())
         self.covariance = np.linalg.inv(normal + ridge)
 

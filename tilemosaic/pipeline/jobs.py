@@ -78,14 +78,14 @@ def add(address: Location, part: Part, resources: Resources, earlier: Any = None
     entries = request.entries
     if len(entries) > 1 and not part.entry.difference_from(entries[-1]):
         entries = entries[:-1]  # the same command again resumes it
-    elif known := {each for entry in entries for each in entry.content} & {*part.entry.content}:
-        twin = next(entry for entry in entries if known & {*entry.content})
-        if twin.read.get("frames") == part.entry.read.get("frames"):
-            raise InputError(
-                f"{', '.join(part.entry.paths)}: {store.address} holds these frames already. "
-                "To finish the store, use `tilemosaic resume`."
-            )
     parts = [*found_again(store, entries, earlier), part]
+    held = np.concatenate([each.frames.digests() for each in parts[:-1]])
+    if (twice := np.isin(part.frames.digests(), held)).any():
+        name = part.frames.sources[part.frames.table["source"][twice.argmax()]].name
+        raise InputError(
+            f"{name}: {store.address} holds these frames already. Add only new ones, or finish "
+            "the store with `tilemosaic resume`."
+        )
     return _carry_out(store, parts, request.settings, resources)
 
 

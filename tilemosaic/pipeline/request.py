@@ -29,6 +29,7 @@ class Entry:
     read: dict[str, Any]  # options of `open_frames`
     frames: int
     content: list[str]  # a fingerprint of each recording
+    selection: str  # one of which frames are taken
     geometry: str  # and one of how they are read, which the sensor file has a say in
     poses: str | None = None  # a fingerprint of the poses given, of which the store has a copy
     nav: str | None = None  # the same for a navigation log
@@ -41,6 +42,8 @@ class Entry:
             return f"--frames {stored.read.get('frames', ':')} of {was}"
         if self.content != stored.content:
             return f"{was}, and not from {now}" if was != now else f"other content of {was}"
+        if self.selection != stored.selection:
+            return f"other frames of {was}"
         for name in ("poses", "nav"):
             if getattr(self, name) != getattr(stored, name):
                 how = "another" if getattr(self, name) and getattr(stored, name) else None
@@ -85,6 +88,7 @@ class Part:
             read=read | ({"sensor": absolute(read["sensor"])} if "sensor" in read else {}),
             frames=len(frames),
             content=list(frames.recording_fingerprints().values()),
+            selection=fingerprint(frames.table["number"]),
             geometry=_geometry(frames),
             poses=known and fingerprint(known.transform, known.altitude, known.segment),
             nav=log and fingerprint(*to_arrays(replace(log, name="")).values()),

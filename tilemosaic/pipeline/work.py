@@ -117,7 +117,7 @@ class Work:
         self.timings[stage] = self.timings.get(stage, 0) + time.perf_counter() - started
 
     def _report(self, stage: str, done: int, total: int, *, at_once: bool = False) -> None:
-        if self.progress:
+        if self.progress is not None:
             self.progress(stage, done, total)
         if at_once or time.monotonic() > self._noted + NOTE_INTERVAL:
             self._noted = time.monotonic()

@@ -1,10 +1,7 @@
 """The frames of a mosaic that may have been made in several steps."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from tilemosaic.errors import InputError
 from tilemosaic.readers.frames import Frames
@@ -46,9 +43,4 @@ def in_one(parts: list[Frames]) -> Frames:
             f"{parts[-1].sources[0].name}: grey and colour frames cannot be added to each other. "
             "Make the mosaic anew from all the inputs with `tilemosaic run`."
         )
-    firsts = np.cumsum([0, *(part.table["recording"].max() + 1 for part in parts)])
-    table = frames.table.copy()
-    table["recording"] = np.concatenate(
-        [part.table["recording"] + first for part, first in zip(parts, firsts, strict=False)]
-    )
-    return replace(frames, table=table)
+    return frames

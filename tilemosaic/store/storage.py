@@ -3,8 +3,9 @@
 import os
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -140,63 +141,61 @@ class ObjectStorage:
 
     address: str
 
-    @property
-    def _system(self) -> Any:
-        import fsspec
-
-        try:
-            return fsspec.filesystem(self.address.split("://")[0], use_listings_cache=False)
-        except (ImportError, ValueError) as error:
-            raise InputError(
-                f"{self.address}: this kind of address cannot be reached ({error}). "
-                "For s3://, install tilemosaic with its s3 extra."
-            ) from None
-
-    def _path(self, key: str) -> str:
-        return f"{self._system._strip_protocol(self.address)}/{key}"
-
     def get(self, key: str) -> bytes | None:
-        try:
-            return self._system.cat_file(self._path(key))
-        except FileNotFoundError:
-            return None
+        with self._reached() as (system, root), suppress(FileNotFoundError):
+            return system.cat_file(root + key)
+        return None
 
     def put(self, items: Mapping[str, bytes]) -> None:
-        if items:
-            self._system.pipe({self._path(key): value for key, value in items.items()})
+        with self._reached() as (system, root):
+            system.pipe({root + key: value for key, value in items.items()})
 
     def create(self, key: str, value: bytes) -> bool:
-        try:
-            self._system.pipe_file(self._path(key), value, mode="create")
-        except FileExistsError:
-            return False
-        return True
+        with self._reached() as (system, root), suppress(FileExistsError):
+            system.pipe_file(root + key, value, mode="create")
+            return True
+        return False
 
     def list_keys(self, folder: str = "") -> Iterator[str]:
-        root = self._path("")
-        return (path.removeprefix(root) for path in self._system.find(self._path(folder)))
+        with self._reached() as (system, root):
+            return iter([path.removeprefix(root) for path in system.find(root + folder)])
 
     def delete(self, keys: Iterable[str]) -> None:
-        self._each(self._system.rm_file, [(self._path(key),) for key in keys])
+        with self._reached() as (system, root):
+            _side_by_side(system.rm_file, [(root + key,) for key in keys])
 
     def move(self, moves: Mapping[str, str]) -> None:
-        self._each(self._system.cp_file, [tuple(map(self._path, pair)) for pair in moves.items()])
+        with self._reached() as (system, root):
+            _side_by_side(system.cp_file, [(root + old, root + new) for old, new in moves.items()])
         self.delete(moves)
 
     def free_bytes(self) -> float:
         return float("inf")
 
     def remove(self) -> None:
-        self.delete(list(self.list_keys()))
+        self.delete(self.list_keys())
 
-    @staticmethod
-    def _each(request: Any, arguments: list[tuple[str, ...]]) -> None:
-        """Make many requests side by side; one whose key is gone has been made before."""
-        from concurrent.futures import ThreadPoolExecutor
+    @contextmanager
+    def _reached(self) -> Iterator[tuple[Any, str]]:
+        """The file system, and the start of every path in the store."""
+        import fsspec
 
-        def attempt(paths: tuple[str, ...]) -> None:
-            with suppress(FileNotFoundError):
-                request(*paths)
+        try:
+            system, root = fsspec.url_to_fs(self.address, use_listings_cache=False)
+            yield system, f"{root}/"
+        except Exception as error:  # every back end has errors of its own
+            raise InputError(
+                f"{self.address} cannot be reached: {str(error).rstrip('.')}. Check the address, "
+                "the credentials in the environment, and that the s3 extra is installed."
+            ) from None
 
-        with ThreadPoolExecutor(16) as pool:
-            list(pool.map(attempt, arguments))
+
+def _side_by_side(request: Callable[..., None], arguments: list[tuple[str, ...]]) -> None:
+    """Make many requests; one whose key is gone has been made before."""
+
+    def attempt(paths: tuple[str, ...]) -> None:
+        with suppress(FileNotFoundError):
+            request(*paths)
+
+    with ThreadPoolExecutor(16) as pool:
+        list(pool.map(attempt, arguments))

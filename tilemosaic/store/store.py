@@ -70,8 +70,9 @@ class Store:
 
     @property
     def attributes(self) -> dict[str, Any]:
+        root = self.storage.get(ROOT) or "{}"
         try:
-            return dict(json.loads(self.storage.get(ROOT) or "{}").get("attributes", {}))
+            return dict(json.loads(root).get("attributes", {}))
         except (AttributeError, TypeError, ValueError):
             return {}
 

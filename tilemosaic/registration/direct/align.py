@@ -15,6 +15,8 @@ BLOCK = 8
 MARGIN = 3  # pixels by which a frame may move and stay wholly in view
 SETTLED = 0.02  # pixels; a smaller step ends the search
 DAMPING = 1e-4
+LEAST_TRUST = 0.02
+CLEAR = 0.45  # share of the variance explained; beyond it relief, and not noise, limits a match
 TINY = np.float32(1e-20)
 # Sums over a block, of the weight times: products of the map's gradient (x, y), the residual (r),
 # the frame (f) and the map (m); the weight alone; and its square.
@@ -143,6 +145,7 @@ def _solve(blocks: np.ndarray, generators: np.ndarray, radius: float) -> np.ndar
     for row in range(rows):
         for column in range(columns):
             block = blocks[row, column]
+            trust = _trust(blocks, row, column) if block[WEIGHT] > 0 else 0.0
             x = (column - (columns - 1) / 2) * BLOCK / radius
             y = (row - (rows - 1) / 2) * BLOCK / radius
             for i in range(count if block[WEIGHT] > 0 else 0):
@@ -150,9 +153,9 @@ def _solve(blocks: np.ndarray, generators: np.ndarray, radius: float) -> np.ndar
                 bend = g[6] * x + g[7] * y
                 u[i] = g[0] * x + g[1] * y + g[2] - bend * x
                 v[i] = g[3] * x + g[4] * y + g[5] - bend * y
-                pull_x = block[XX] * u[i] + block[XY] * v[i]
-                pull_y = block[XY] * u[i] + block[YY] * v[i]
-                system[i, count] += block[XR] * u[i] + block[YR] * v[i]
+                pull_x = trust * (block[XX] * u[i] + block[XY] * v[i])
+                pull_y = trust * (block[XY] * u[i] + block[YY] * v[i])
+                system[i, count] += trust * (block[XR] * u[i] + block[YR] * v[i])
                 for j in range(i + 1):
                     system[j, i] += pull_x * u[j] + pull_y * v[j]
     # Elimination on the upper triangle; LAPACK would cost more to compile than all of this.
@@ -172,6 +175,17 @@ def _solve(blocks: np.ndarray, generators: np.ndarray, radius: float) -> np.ndar
     if count == 3:  # a turn, and not its tangent, so that a rigid pose stays rigid
         change[0] = change[4] = np.sqrt(max(1 - change[3] ** 2, 0)) - 1
     return change
+
+
+@compiled
+def _trust(blocks: np.ndarray, row: int, column: int) -> float:
+    """The signal-to-noise ratio around a block. Fish, silt and bare speckle get little say."""
+    ff = mm = fm = 0.0
+    for y in range(max(row - 1, 0), min(row + 2, blocks.shape[0])):
+        for x in range(max(column - 1, 0), min(column + 2, blocks.shape[1])):
+            ff, mm, fm = ff + blocks[y, x, FF], mm + blocks[y, x, MM], fm + blocks[y, x, FM]
+    explained = min(max(fm, 0) ** 2 / (ff * mm + 1e-60), CLEAR)
+    return LEAST_TRUST + explained / (1 - explained)
 
 
 @compiled

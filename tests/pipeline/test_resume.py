@@ -1,0 +1,196 @@
+import errno
+import shutil
+
+import numpy as np
+import pytest
+import xarray as xr
+
+import tilemosaic
+from tests.surveys import Tally, assert_same_store, frames_of, small_sonar
+from tilemosaic import InputError
+from tilemosaic.errors import NoSpaceError
+from tilemosaic.geometry.matrices import similarity
+from tilemosaic.simulate import Seabed, camera_survey, meander, track_error
+from tilemosaic.store.damage import verify
+from tilemosaic.store.storage import Disk
+from tilemosaic.store.store import Store
+
+
+class Stop(Tally):
+    """Interrupts a run once a stage has done a task."""
+
+    def __init__(self, stage):
+        super().__init__()
+        self.stage = stage
+
+    def __call__(self, stage, done, total):
+        super().__call__(stage, done, total)
+        if self[self.stage]:
+            raise KeyboardInterrupt
+
+
+def test_a_finished_store_is_left_as_it_is(recording, store):
+    tally, before = Tally(), (store / "zarr.json").stat().st_mtime_ns
+    tilemosaic.run(recording, store, progress=tally)
+    assert not tally and (store / "zarr.json").stat().st_mtime_ns == before
+
+
+@pytest.mark.parametrize("stage", ["tracking", "exposure", "accumulate", "refine", "overviews"])
+def test_a_resume_redoes_nothing_that_has_a_receipt(recording, reference, tmp_path, stage):
+    store, stop, rest = tmp_path / "m", Stop(stage), Tally()
+    with pytest.raises(KeyboardInterrupt):
+        tilemosaic.run(recording, store, progress=stop, workers=1)
+    assert not xr.open_zarr(store).attrs["complete"]
+    tilemosaic.resume(store, progress=rest, workers=2)
+    assert set(stop) & set(rest) <= {stage}
+    assert_same_store(store, reference)
+
+
+def test_a_late_setting_redoes_only_the_stages_after_it(recording, reference, store):
+    tally = Tally()
+    tilemosaic.run(recording, store, refine="none", progress=tally)
+    assert set(tally) == {"refine", "overviews"}
+    tilemosaic.run(recording, store, resolution=0.05, tile=128, progress=tally)
+    assert "tracking" not in tally and "exposure" not in tally
+    tilemosaic.run(recording, store)
+    assert_same_store(store, reference)
+    files = [{p.relative_to(s) for p in s.rglob("*") if p.is_file()} for s in (store, reference)]
+    assert {path.parent.name for path in files[0] ^ files[1]} <= {"leases"}
+
+
+def test_other_inputs_are_refused_by_name_unless_overwritten(recording, store, survey, tmp_path):
+    other = tmp_path / "other.aris"
+    other.write_bytes(recording.read_bytes()[:-30_000])
+    with pytest.raises(InputError, match=r"survey.aris, and not from .*other.aris.*--overwrite"):
+        tilemosaic.run(other, store)
+    with pytest.raises(InputError, match="with no --poses"):
+        tilemosaic.run(recording, store, poses=survey.transform)
+    tilemosaic.run(other, store, overwrite=True)
+    assert frames_of(store).sizes["frame"] == 157
+
+
+def test_a_failed_overwrite_loses_nothing(reference, store):
+    noise = np.random.default_rng(0).integers(0, 255, (5, 64, 64), np.uint8)
+    with pytest.raises(InputError, match="matches another"):
+        tilemosaic.run(noise, store, overwrite=True)
+    tilemosaic.resume(store)
+    assert_same_store(store, reference)
+
+
+@pytest.mark.parametrize("name", ["notes.txt", "zarr.json", "work/notes.txt"])
+def test_a_foreign_folder_is_never_replaced(recording, tmp_path, name):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text("{}")
+    with pytest.raises(InputError, match="never replaced"):
+        tilemosaic.run(recording, tmp_path, overwrite=True)
+    assert [path for path in tmp_path.rglob("*") if path.is_file()] == [tmp_path / name]
+
+
+def test_inputs_and_store_can_move(recording, reference, tmp_path):
+    first, second, third = (tmp_path / name for name in ("first", "second", "third.aris"))
+    first.mkdir()
+    with pytest.raises(KeyboardInterrupt):
+        tilemosaic.run(shutil.copy(recording, first), first / "m", progress=Stop("accumulate"))
+    first.rename(second)
+    with pytest.raises(KeyboardInterrupt):
+        tilemosaic.resume(second / "m", progress=Stop("refine"))
+    (second / recording.name).rename(third)
+    with pytest.raises(InputError, match="--inputs"):
+        tilemosaic.resume(second / "m")
+    tilemosaic.resume(second / "m", inputs=third)
+    assert_same_store(second / "m", reference, moved=True)
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    ["mosaic/c/*/*", "weight/c/*/*", "overviews/1/mosaic/c/*/*", "x/c/*", "work/rec*/poses/*"],
+)
+@pytest.mark.parametrize("harm", ["flip", "delete"])
+def test_damage_is_found_and_mended(reference, store, pattern, harm):
+    assert verify(Store.open(store)) == []
+    victim = min(store.glob(pattern))
+    data = bytearray(victim.read_bytes())
+    data[len(data) // 2] ^= 1
+    victim.write_bytes(data) if harm == "flip" else victim.unlink()
+    if harm == "flip" or "poses" not in pattern:
+        assert verify(Store.open(store)) == [victim.relative_to(store).as_posix()]
+    tilemosaic.resume(store)
+    assert verify(Store.open(store)) == []
+    assert_same_store(store, reference)
+
+
+def test_a_full_disk_leaves_a_store_that_resumes(recording, reference, tmp_path, monkeypatch):
+    put = Disk.put
+
+    def fill_up(self, items):
+        if any(key.startswith("mosaic/c") for key in items):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        put(self, items)
+
+    with monkeypatch.context() as patch, pytest.raises(NoSpaceError, match="free some space"):
+        patch.setattr(Disk, "put", fill_up)
+        tilemosaic.run(recording, tmp_path / "m")
+    tilemosaic.resume(tmp_path / "m")
+    assert_same_store(tmp_path / "m", reference)
+
+
+def test_add_keeps_the_old_frames_and_the_far_tiles(tmp_path):
+    survey, store, tally = small_sonar(meander(400, step=0.15)), tmp_path / "m", Tally()
+    before = tilemosaic.run(survey.frames[:360], store, progress=(whole := Tally())).load()
+    old = frames_of(store)["transform"].values
+    after = tilemosaic.add(store, survey.frames[360:], earlier=survey.frames[:360], progress=tally)
+    frames = frames_of(store)
+    np.testing.assert_array_equal(frames["transform"][:360], old)
+    assert (frames.segment == 0).all()
+    alone = tilemosaic.register(survey.frames).transform
+    assert track_error(survey, frames["transform"].values) < 1.5 * track_error(survey, alone) + 0.01
+    assert tally["accumulate"] <= whole["accumulate"] / 2
+    start = {"x": slice(-5, 5), "y": slice(10, 0)}
+    xr.testing.assert_equal(
+        after.mosaic.sel(start).sel(x=before.sel(start).x), before.mosaic.sel(start)
+    )
+
+
+@pytest.mark.parametrize("moves_before_kill", [None, 0, 1])
+def test_the_canvas_grows_up_and_left_even_if_killed(tmp_path, monkeypatch, moves_before_kill):
+    stack = np.random.default_rng(0).integers(1, 255, (6, 64, 64), np.uint8)
+    poses = similarity([0, 48, 2048, 2096, -3000, -2952], [0, 0, 64, 64, -700, -700])
+    options, store = {"blend": "mean", "refine": "none", "tile": 64}, tmp_path / "m"
+    tilemosaic.run(stack[:4], store, poses=poses[:4], **options)
+    move, calls = Disk.move, iter(range(9))
+
+    def half_move(self, moves):
+        if next(calls) == moves_before_kill:
+            move(self, dict(list(moves.items())[: len(moves) // 2]))
+            raise KeyboardInterrupt
+        move(self, moves)
+
+    if moves_before_kill is not None:
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(Disk, "move", half_move)
+            tilemosaic.add(store, stack[4:], poses=poses[4:], earlier=stack[:4])
+        assert not Store.open(store).complete
+    grown = tilemosaic.add(store, stack[4:], poses=poses[4:], earlier=stack[:4])
+    whole = tilemosaic.run(stack, tmp_path / "whole", poses=poses, **options)
+    xr.testing.assert_allclose(grown.mosaic.reindex_like(whole), whole.mosaic, atol=1e-3)
+    assert grown.mosaic.count() == whole.mosaic.count()
+    assert verify(Store.open(store)) == []
+
+
+def test_an_unrelated_recording_is_added_as_a_segment_of_its_own(survey, store):
+    other = small_sonar(meander(30), scene=Seabed(seed=5, wreck=None))
+    tilemosaic.add(store, other.frames)
+    assert frames_of(store).segment.values.tolist() == [0] * 160 + [1] * 30
+
+
+def test_stills_can_be_added(tmp_path):
+    survey = camera_survey(12, lines=2, overlap=(0.6, 0.4))
+    tilemosaic.run(survey.frames[:6], tmp_path / "m")
+    tilemosaic.add(tmp_path / "m", survey.frames[6:], earlier=survey.frames[:6])
+    assert (frames_of(tmp_path / "m").segment == 0).all()
+    assert track_error(survey, frames_of(tmp_path / "m")["transform"].values, zoom=True) < 1
+
+
+def test_the_same_recording_is_not_added_twice(recording, store):
+    with pytest.raises(InputError, match="holds these frames already"):
+        tilemosaic.add(store, recording)
