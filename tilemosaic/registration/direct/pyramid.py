@@ -52,16 +52,20 @@ def pyramid(frame: Frame, sizes: tuple[float, ...]) -> Pyramid:
 
 
 @compiled
-def is_featureless(samples: np.ndarray) -> bool:
-    """Whether detail varies in one direction at most, as bare stripes do: it fixes no position."""
-    xx = xy = yy = 0.0
+def structure_in(samples: np.ndarray) -> float:
+    """The correlation of neighbouring samples: the least share of the detail that is not noise.
+
+    NaN if the detail varies in one direction at most, as bare stripes do, and so fixes no position.
+    """
+    xx = xy = yy = power = 0.0
     for row in range(1, samples.shape[1] - 2):
         here, below = samples[0, row], samples[0, row + 1]
         for column in range(1 + row % 3, samples.shape[2] - 2, 3):
-            if min(here[column, 1], here[column + 1, 1], below[column, 1]) > 0:
-                x, y = here[column + 1, 0] - here[column, 0], below[column, 0] - here[column, 0]
-                xx, xy, yy = xx + x * x, xy + x * y, yy + y * y
-    return not xx * yy - xy * xy > FLATTEST * (xx + yy) ** 2
+            weight = min(here[column, 1], here[column + 1, 1], below[column, 1])
+            x, y = here[column + 1, 0] - here[column, 0], below[column, 0] - here[column, 0]
+            xx, xy, yy = xx + weight * x * x, xy + weight * x * y, yy + weight * y * y
+            power += weight * here[column, 0] ** 2
+    return 1 - max(xx, yy) / (2 * power) if xx * yy - xy**2 > FLATTEST * (xx + yy) ** 2 else np.nan
 
 
 @lru_cache(maxsize=64)

@@ -8,7 +8,7 @@ from tilemosaic.registration.graph.fits import fit
 
 HALF_WIDTHS = (2, 4, 8)  # in frames
 JUDGED_OVER = 17  # frames
-CORNER_ERROR = 2.2  # of each coordinate of a frame's corner, in standard errors of its shift
+CORNER_ERROR = 3.5  # of each coordinate of a frame's corner, in standard errors of its shift
 
 
 def smoothed(poses: np.ndarray, error: np.ndarray, outline: np.ndarray, model: Model) -> np.ndarray:

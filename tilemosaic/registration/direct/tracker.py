@@ -13,7 +13,7 @@ import numpy as np
 from tilemosaic.fusion.kernel import bounds, place_outline
 from tilemosaic.geometry.frame import Frame
 from tilemosaic.geometry.matrices import Model, jacobian, project
-from tilemosaic.registration.direct.pyramid import Pyramid, is_featureless, pixel_sizes, pyramid
+from tilemosaic.registration.direct.pyramid import Pyramid, pixel_sizes, pyramid, structure_in
 from tilemosaic.registration.direct.search import search
 from tilemosaic.registration.direct.submap import Fit, Submap
 from tilemosaic.registration.graph.fits import fit as fit_points
@@ -25,6 +25,7 @@ CONVINCING = 8.0  # the evidence for a fit that started from a guess; noise reac
 FADED = 5.5  # the same for the mean of several; that of noise is 2
 FAINT = 0.3  # a correlation below which the motion is averaged over a few frames
 LEAST_AFTER_SEARCH = 0.25  # correlation
+EXPLAINED = 0.6  # of a frame's structure; what is fixed to the sensor alone explains less
 DOUBT = 0.7  # a fit this far below the recent ones may be a false one, so search as well
 SEARCH_TURN = np.radians(20)
 LARGEST_ZOOM = 1.5  # from one frame to the next
@@ -58,15 +59,20 @@ class Trail:
         """Of the last frame, in the plane of the trail's first."""
         return self.to_start @ self.stretch.poses[-1]
 
-    def locate(self, index: int, detail: Pyramid, *, widely: bool) -> Fit | None:
+    def locate(self, index: int, detail: Pyramid, structure: float, *, widely: bool) -> Fit | None:
         last = self.stretch.poses[-1]
         guess = last @ self._motion if index == self.stretch.frames[-1] + 1 else last
         fit = self._map.fit(detail, guess, self.model)
-        holds = self._convinces(fit) and self._is_plausible(fit, detail)
+        least = EXPLAINED * structure - 0.03
+        holds = self._convinces(fit) and fit.correlation > least and self._is_plausible(fit, detail)
         if widely and not (holds and fit.correlation > DOUBT * (self.usual or 1)):
             found = search(self._map, detail, last, self.model, turn=SEARCH_TURN)
             better = found.correlation > 1.1 * fit.correlation or not holds
-            if better and found.holds(LEAST_AFTER_SEARCH) and self._is_plausible(found, detail):
+            if (
+                better
+                and found.holds(max(LEAST_AFTER_SEARCH, least))
+                and self._is_plausible(found, detail)
+            ):
                 return found
         return fit if holds and fit.correlation > DOUBT**3 * self.usual - FAINT / 6 else None
 
@@ -153,12 +159,12 @@ class Tracker:
         known = self.trail or self._newcomer
         sizes = known.sizes if known else pixel_sizes(frame.sensor)
         detail = pyramid(frame, sizes)
-        if is_featureless(detail[-1].samples):
+        if np.isnan(structure := structure_in(detail[-1].samples)):
             return None
         # Over a featureless stretch, searching for every frame would be most of the cost.
         widely = self._misses < 3 or self._misses % 4 == 0
         for trail in filter(None, (self.trail, self._newcomer)):
-            if fit := trail.locate(index, detail, widely=widely):
+            if fit := trail.locate(index, detail, structure, widely=widely):
                 if trail is not self.trail:
                     self.finish()
                 self.submaps.extend(trail.extend(index, detail, fit))
