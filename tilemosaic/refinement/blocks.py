@@ -55,7 +55,7 @@ class Blocks:
         """The blocks as brightness and colour differences, less their means, and tapered."""
         stack = self.cut(picture)
         if len(picture) > 1:
-            stack = fft.dct(stack, axis=1, norm="ortho")
+            stack = _mixed(_colour_basis(len(picture)), stack)
         stack -= stack.mean(axis=(2, 3), keepdims=True)
         return stack * taper(self.side)
 
@@ -66,17 +66,17 @@ class Blocks:
     def add(self, stack: np.ndarray, picture: np.ndarray) -> None:
         """Blend changes to the `components` into a picture."""
         if len(picture) > 1:
-            stack = fft.idct(stack, axis=1, norm="ortho")
+            stack = _mixed(_colour_basis(len(picture)).T, stack)
         tapered = stack * taper(self.side)
         for block, (inside, outside) in zip(tapered, self._overlaps(picture), strict=True):
             picture[outside] += block[inside]
 
     def _overlaps(self, picture: np.ndarray) -> Iterator[tuple[tuple, tuple]]:
-        whole = Window(0, 0, *picture.shape[1:])
-        for top, left in self.corners.tolist():
-            block = Window(top, left, self.side, self.side)
-            both = block.overlap(whole)
-            yield (..., *both.within(block)), (..., *both.within(whole))
+        """Where each block meets a picture: in the block, and in the picture."""
+        ends = np.clip(self.corners[..., None] + (0, self.side), 0, np.vstack(picture.shape[1:]))
+        for spans in np.hstack([ends - self.corners[..., None], ends]).tolist():
+            slices = [slice(*span) for span in spans]
+            yield (..., *slices[:2]), (..., *slices[2:])
 
 
 def find_blocks(sums: Sums, window: Window, side: int) -> Blocks:
@@ -120,6 +120,15 @@ def taper(side: int) -> np.ndarray:
     """A block's window. It is applied twice, and the squares of overlapping ones add up to 1."""
     ramp = np.sin(np.pi * (np.arange(side) + 0.5) / side)
     return np.outer(ramp, ramp).astype(np.float32)
+
+
+def _colour_basis(bands: int) -> np.ndarray:
+    """Orthonormal rows, of which the first is the brightness."""
+    return fft.dct(np.eye(bands, dtype=np.float32), axis=0, norm="ortho")
+
+
+def _mixed(matrix: np.ndarray, stack: np.ndarray) -> np.ndarray:
+    return (matrix @ stack.reshape(*stack.shape[:2], -1)).reshape(stack.shape)
 
 
 def _pool(cells: np.ndarray, window: Window, side: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,7 +1,7 @@
 """The noise of one sample, measured in the sample windows.
 
 Two halves of the frames show the same scene, so their difference is noise: of any colour, and with
-what bad registration and parallax add. Without two halves, the quietest frequencies bound it.
+what aliasing and bad registration add. Without two halves, the quietest frequencies bound it.
 """
 
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from tilemosaic.fusion.sums import CELL
+from tilemosaic.fusion.weighing import Blend
 from tilemosaic.geometry.sensor import Sensor
 from tilemosaic.refinement.blocks import cell_shares
 from tilemosaic.refinement.parameters import Parameters
@@ -23,22 +24,31 @@ LEAST_OVERLAP = 0.1  # of the halves, in a block, for their difference to be mea
 EVEN_SAMPLING = 0.5  # with less aliasing than this, half the frames alias far more than all do
 QUIET_SHARE = 0.05  # of the frequencies
 LONE_TRUST = 0.7  # how much of what looks like noise in a lone picture is taken to be noise
+PARALLAX_TRUST = 0.2  # the same where the best view is to be shown, which should keep its grain
 
 
-def with_noise(parameters: Parameters, patches: Sequence[Patch], sensor: Sensor) -> Parameters:
+def with_noise(
+    parameters: Parameters, patches: Sequence[Patch], sensor: Sensor, blend: Blend
+) -> Parameters:
     """Fill in `noise`, `variance` and `scatter`."""
+    if blend.best_view and not sensor.acoustic:  # parallax is no noise: each view is right
+        return _with_table(parameters, PARALLAX_TRUST * _ceiling(patches, parameters, sensor))
     table = _between_halves(patches, parameters)
     if table is None:
         table = _ceiling(patches, parameters, sensor) * _lone_trust(parameters, sensor)
     elif parameters.aliasing < EVEN_SAMPLING:
         table = np.minimum(table, _ceiling(patches, parameters, sensor))
+    # Coarse differences come from light and relief. Only speckle has grains of several samples.
+    grain = np.searchsorted(NOISE_KNOTS, 0.2 if sensor.acoustic else 0.5)
+    table[:, :grain] = np.minimum(table[:, :grain], table[:, grain, None])
     scatter = np.concatenate([fullest_blocks(p.sums, parameters.side).scatter for p in patches])
-    return replace(
-        parameters,
-        noise=table.tolist(),
-        variance=float(table[:, NOISE_KNOTS < 0.5].mean()),
-        scatter=float(np.nanmedian(scatter)) if np.isfinite(scatter).any() else 0.0,
-    )
+    typical = float(np.nanmedian(scatter)) if np.isfinite(scatter).any() else 0.0
+    return replace(_with_table(parameters, table), scatter=typical)
+
+
+def _with_table(parameters: Parameters, table: np.ndarray) -> Parameters:
+    variance = float(table[:, NOISE_KNOTS < 0.5].mean())
+    return replace(parameters, noise=table.tolist(), variance=variance)
 
 
 def _lone_trust(parameters: Parameters, sensor: Sensor) -> float:

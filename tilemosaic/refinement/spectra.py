@@ -13,10 +13,8 @@ from tilemosaic.refinement.parameters import Parameters
 
 SIZE_STEP = 2 ** (1 / 8)  # footprints are rounded, so that blocks can share their spectra
 ANGLE_STEP = np.pi / 16
-NOISE_KNOTS = np.array(
-    [0.08, 0.2, 0.35, 0.5, 0.7, 0.95, 1.3]
-)  # of `Parameters.noise`, for each sample
-ALIAS_KNEE = 1.2  # radians a sample; lower frequencies do not alias, as the weights divide out
+NOISE_KNOTS = np.array([0.08, 0.2, 0.35, 0.5, 0.7, 0.95, 1.3])  # cycles a sample
+ALIAS_KNEE = 1.2  # radians a sample, below which the scene is taken to alias no more strongly
 BLUR_DOUBT = 0.02  # the error of the modelled blur; no gain exceeds half its inverse
 NOISE_LEAK = 0.02  # the share of the noise's power that gets past the bell at any frequency
 
@@ -38,6 +36,7 @@ class Spectra(NamedTuple):
     aliases: np.ndarray  # the scene's power that one frame folds onto other frequencies
     noise: np.ndarray  # of samples that are independent of each other
     radius: np.ndarray  # the frequency for each sample
+    measured: np.ndarray  # for each component: `noise` times `Parameters.noise`
 
     @property
     def signal(self) -> np.ndarray:
@@ -62,15 +61,15 @@ def footprints(spread: np.ndarray) -> list[Footprint]:
 
 def stacked_spectra(spread: np.ndarray, parameters: Parameters) -> Spectra:
     """The spectra of some blocks, each as (block, row, column)."""
-    return Spectra(*np.stack([_spectra(each, parameters) for each in footprints(spread)], axis=1))
+    planes = np.stack([_spectra(each, parameters) for each in footprints(spread)], axis=1)
+    return Spectra._make([*planes[:6], planes[6:]])
 
 
 @lru_cache(maxsize=4)
 def frequencies(side: int) -> tuple[np.ndarray, np.ndarray]:
     """Across the columns, and down the rows."""
-    return np.fft.rfftfreq(side).astype(np.float32), np.fft.fftfreq(side).astype(np.float32)[
-        :, None
-    ]
+    across, down = np.fft.rfftfreq(side), np.fft.fftfreq(side)[:, None]
+    return across.astype(np.float32), down.astype(np.float32)
 
 
 def curvature(frequency: np.ndarray) -> np.ndarray:
@@ -98,7 +97,9 @@ def _spectra(footprint: Footprint, parameters: Parameters) -> np.ndarray:
 
     doubt = (BLUR_DOUBT * (1 - transfer)) ** 2 * scene
     radius = np.hypot(*(turned * sizes))
-    return np.array([transfer, scene, doubt, aliases, passed / passed.mean(), radius], np.float32)
+    noise = passed / passed.mean()
+    measured = (noise * np.interp(radius, NOISE_KNOTS, table) for table in parameters.noise)
+    return np.array([transfer, scene, doubt, aliases, noise, radius, *measured], np.float32)
 
 
 def _scene(x: np.ndarray, y: np.ndarray, knee: np.ndarray | float) -> np.ndarray:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tilemosaic.fusion.accumulation import View
+from tilemosaic.fusion.accumulation import View, prepare
 from tilemosaic.fusion.sums import Cell
 from tilemosaic.fusion.weighing import Blend
 from tilemosaic.geometry.grid import Window
@@ -51,15 +51,23 @@ def choose_parameters(
     parameters = Parameters(method, side=min(side, SIDES[-2]), rounds=2 if sensor.acoustic else 3)
     parameters = with_sampling(parameters, patches, blend)
     if psf is None:
-        parameters = with_noise(with_widest_psf(parameters, sensor), patches, sensor)
+        parameters = with_noise(with_widest_psf(parameters, sensor), patches, sensor, blend)
         parameters = with_plausible_psf(parameters, patches, sensor)
     else:
-        parameters = with_noise(replace(parameters, psf=psf, aperture=aperture), patches, sensor)
+        # Along an axis on which fusion merges samples, it is a pixel's blur that is left.
+        kept_psf = psf if _merges(patches[0].views[0], blend) else 0.0
+        parameters = replace(parameters, psf=psf, aperture=aperture, kept_psf=kept_psf)
+        parameters = with_noise(parameters, patches, sensor, blend)
     if method == "denoise":
         return with_least_risk(parameters, patches, blend)
     if method == "discrete":
         return with_labels(parameters, patches)
     return replace(parameters, side=side)
+
+
+def _merges(view: View, blend: Blend) -> bool:
+    rows, columns = prepare(view, blend).samples.shape[1:3]
+    return (rows - 2, columns - 2) != view.frame.sensor.shape
 
 
 def _block_side(patches: Sequence[Patch]) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 
 from tilemosaic.refinement.blocks import TINY, Blocks, each
 from tilemosaic.refinement.parameters import Parameters
-from tilemosaic.refinement.spectra import NOISE_KNOTS, Spectra
+from tilemosaic.refinement.spectra import Spectra
 
 MOST_SCATTER = 3.0  # how many times noisier than the sample windows a block may be taken to be
 FITS = 2
@@ -23,8 +23,7 @@ def noise_power(
     part = min(float(np.median(variances)) / max(parameters.scatter, TINY), 1)
     scatter = np.nan_to_num(blocks.scatter / (parameters.scatter or np.nan), nan=1)
     level = blocks.share * np.minimum(1 - part + part * scatter, MOST_SCATTER)
-    colour = np.interp(spectra.radius, NOISE_KNOTS, variances).astype(np.float32)
-    return each(level) * spectra.noise * colour
+    return each(level) * spectra.measured[component]
 
 
 def alias_power(blocks: Blocks, spectra: Spectra, parameters: Parameters) -> np.ndarray:
@@ -67,7 +66,7 @@ def _total(stack: np.ndarray) -> np.ndarray:
 def _nearby(stack: np.ndarray) -> np.ndarray:
     _, rows, columns = stack.shape
     down = _bin_weights(rows)
-    return down @ stack @ down[:columns, :columns]
+    return down @ stack @ down[:columns, :columns].copy()  # BLAS wants it contiguous
 
 
 @lru_cache(maxsize=4)
