@@ -96,7 +96,9 @@ def miss(poses, truth, size=1.0):
 def test_wander_moves_the_mosaic_but_does_not_bend_it():
     truth = figure_of_eight()
     poses = placed(truth, log_of(truth, wander=0.4), crs="EPSG:32631")
-    assert (poses.crs, poses.metric, poses.notes) == ("EPSG:32631", True, ())
+    assert (poses.crs, poses.metric) == ("EPSG:32631", True)
+    [note] = poses.notes
+    assert float(note.split("within ")[1].split()[0]) == pytest.approx(0.4, abs=0.05)
     assert poses.georeferenced.all()
     assert miss(poses, truth) < 0.25
     aligned = truth[800] @ np.linalg.inv(poses.transform[800]) @ poses.transform
@@ -276,3 +278,30 @@ def test_fixed_nodes_stay_and_new_ones_follow_links_before_navigation():
     assert np.allclose(shift[800:], 0, atol=0.02)
     assert (poses.segment == 0).all()
     assert poses.georeferenced.all()
+
+
+def test_the_course_of_a_receiver_that_only_wanders_gives_no_direction():
+    truth = np.tile(similarity(*ORIGIN), (1600, 1, 1))
+    log = log_of(truth, wander=4)
+    poses = placed(truth, replace(log, heading=log.altitude), crs="EPSG:32631")
+    assert poses.crs is None
+    assert not poses.georeferenced.any()
+    assert "not georeferenced" in poses.notes[-1]
+
+
+def test_pictures_that_stand_still_on_a_moving_vehicle_draw_a_warning():
+    vehicle = similarity(ORIGIN[0], ORIGIN[1] + np.arange(400.0))
+    poses = placed(np.tile(vehicle[0], (400, 1, 1)), log_of(vehicle))
+    assert any("are wrong" in note for note in poses.notes)
+    assert fixes_for(table_of(400), log_of(vehicle)).stride == pytest.approx(1)
+
+
+def test_recordings_whose_clocks_all_start_at_zero_are_kept_apart():
+    truth = figure_of_eight()
+    number = np.arange(1600)
+    table = table_of(1600, recording=number // 800, time=number % 800 / RATE)
+    log = log_of(truth)
+    log = replace(log, time=None, frame=np.round((log.time - START) * RATE))
+    log.position[:80] += 0.4
+    poses = placed(truth, log, table=table, graph=graph_of(truth, cuts=[19], lost=[30]))
+    assert abs(poses.transform - truth)[800:].max() < 0.04

@@ -16,6 +16,7 @@ from tilemosaic.registration.features.linking import Linker, simplest_model
 from tilemosaic.registration.features.matching import TIES, match, match_consecutive
 from tilemosaic.registration.features.proposals import look_alike, sketch
 from tilemosaic.registration.graph.fixes import Fixes
+from tilemosaic.registration.graph.packing import box_around
 from tilemosaic.registration.links import Links, Nodes
 from tilemosaic.store.receipts import Arrays, Receipt, fingerprint
 
@@ -52,8 +53,7 @@ def feature_route(
     positions = np.full((len(frames), 2), np.nan)
     if fixes is not None and not fixes.tripod:
         positions = np.column_stack([fixes.position.real, fixes.position.imag])
-    outlines = (frames.sensor(position).outline for position in range(len(frames)))
-    boxes = np.array([[*outline.min(axis=0), *outline.max(axis=0)] for outline in outlines])
+    boxes = np.array([box_around(frames.sensor(each).outline) for each in range(len(frames))])
     found = work.remember(
         "links",
         fingerprint(frames.digests(), positions, kim),
@@ -120,7 +120,8 @@ def _match_pairs(
 
 
 def _describe(frames: Frames, keypoints: int) -> Arrays:
-    arrays, damaged = {}, []
+    arrays: dict[str, np.ndarray] = {}
+    damaged = []
     for place, frame in enumerate(frames):
         features = describe(detail_of(frame), keypoints=keypoints)
         arrays |= features.to_arrays(str(place)) | {f"{place}_sketch": sketch(features)}

@@ -60,8 +60,8 @@ class Detail:
         return np.linalg.inv(self.to_plane)
 
     def halved(self) -> "Detail":
-        values, valid = (part.astype(np.float32) for part in (self.image, self.image > 0))
-        values, valid, to_pixels = _shrunk(values, valid, max(valid.sum() / 4, 1))
+        image, shown = self.image.astype(np.float32), (self.image > 0).astype(np.float32)
+        values, valid, to_pixels = _shrunk(image, shown, max(float(shown.sum()) / 4, 1))
         values = cv2.GaussianBlur(values - 128 * valid, (0, 0), 0.9)
         return Detail.of(values, valid, self.to_plane @ to_pixels, faint=2.0)
 

@@ -46,7 +46,9 @@ def match(first: Features, second: Features, guess: np.ndarray | None = None) ->
         found = _verified(first, second, in_pixels, REACH, "homography")
     if found is None and (rough := _suggested(first, keypoints)) is not None:
         found = _verified(first, second, rough, REACH, "homography")
-    return found and _in_planes(first, second, *_on_landmarks(first, second, found, keypoints))
+    if found is None:
+        return None
+    return _in_planes(first, second, *_on_landmarks(first, second, found, keypoints))
 
 
 def match_consecutive(first: Features, second: Features) -> Match | None:

@@ -67,7 +67,7 @@ def nearby(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def best_of_each(pairs: np.ndarray, merit: np.ndarray, count: int, owner: np.ndarray) -> np.ndarray:
-    """The pairs that are among the `count` best of either frame's `owner`, a label for each frame."""
+    """The `count` best pairs of each owner; `owner` has a label for each frame."""
     labels = owner[pairs].ravel()
     order = np.lexsort((-np.repeat(merit, 2), labels))
     rank = np.arange(len(order)) - np.searchsorted(labels[order], labels[order])

@@ -29,7 +29,7 @@ def motions(points: np.ndarray, model: Model) -> np.ndarray:
 
 def fit(source: np.ndarray, target: np.ndarray, model: Model) -> np.ndarray:
     """The matrices (..., 3, 3) that best take points `source` (..., n, 2) to `target`."""
-    start, end = as_complex(source), as_complex(target)
+    start, end = np.broadcast_arrays(as_complex(source), as_complex(target))
     start_centre, end_centre = start.mean(axis=-1), end.mean(axis=-1)
     start, end = start - start_centre[..., None], end - end_centre[..., None]
     spread = np.maximum((abs(start) ** 2).mean(axis=-1), 1e-30)

@@ -22,7 +22,7 @@ SCAN = 5.0  # degrees that a rotator must turn to count as scanning
 class Fixes:
     """One row for each frame; NaN where navigation says nothing."""
 
-    time: np.ndarray  # seconds; one a frame where the frames have no clock
+    time: np.ndarray  # seconds, as `_timeline` gives them
     position: np.ndarray  # of the antenna, in metres of the map
     bow: np.ndarray  # unit vector of the vehicle's heading
     swing: np.ndarray  # unit factor that turns the bow to where the sensor looks
@@ -38,6 +38,12 @@ class Fixes:
             resample(self.time + seconds, values, self.time) for values in (self.position, self.bow)
         )
         return replace(self, position=position, bow=unit(bow))
+
+    @property
+    def stride(self) -> float:
+        """The typical distance from one frame to the next, in metres; 0 if there is none."""
+        steps = abs(np.diff(self.position))
+        return float(np.nanmedian(steps)) if np.isfinite(steps).any() else 0.0
 
     @property
     def course(self) -> np.ndarray:
@@ -62,10 +68,9 @@ def fixes_for(
     longitude, heading and pan. `nav_offset` is added to the log's times, in seconds.
     """
     mounting, nothing = mounting or Mounting(), np.full(len(table), np.nan)
-    clocked = np.isfinite(table["time"]).all() and np.ptp(table["time"]) > 0
     pan = np.nan_to_num(table["pan"].astype(float))
     blank = Fixes(
-        time=table["time"] if clocked else np.arange(len(table), dtype=float),
+        time=_timeline(table),
         position=nothing + 0j,
         bow=nothing + 0j,
         swing=np.exp(-1j * np.radians(mounting.yaw + pan)),
@@ -87,6 +92,22 @@ def fixes_for(
         ahead = np.full(len(table), 1j / fixes.swing[0])
         return replace(fixes, position=np.zeros_like(ahead), bow=ahead, tripod=True)
     return fixes if log else None
+
+
+def _timeline(table: np.ndarray) -> np.ndarray:
+    """The frames' times; a second a frame if they have none. Recordings never share a moment."""
+    time = table["time"]
+    if not (np.isfinite(time).all() and np.ptp(time) > 0):
+        time = np.arange(len(table), dtype=float)
+    changes = np.diff(table["recording"], prepend=-1) != 0
+    starts, ends = (
+        bound.reduceat(time, np.flatnonzero(changes)) for bound in (np.minimum, np.maximum)
+    )
+    order = np.argsort(starts)
+    if (starts[order][1:] >= ends[order][:-1]).all():
+        return time
+    slots = np.cumsum(ends - starts + 10 * LONGEST_GAP)  # videos all start at zero
+    return time + (slots - ends)[np.cumsum(changes) - 1]
 
 
 def _from_log(
@@ -184,7 +205,7 @@ def resample(
     return np.where(near | (high - low <= gap), np.interp(wanted, keys, values[rows]), np.nan)
 
 
-def unit(vectors: np.ndarray) -> np.ndarray:
+def unit(vectors: np.ndarray | complex) -> np.ndarray:
     """Complex numbers at length 1."""
     return np.exp(1j * np.angle(vectors))
 

@@ -65,6 +65,33 @@ def spanning(count: int, pairs: np.ndarray, joined: np.ndarray) -> tuple[np.ndar
     return used, np.array([find(node) for node in range(count)], int)
 
 
+def challengers(count: int, pairs: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """For each pair that lies on no loop, how many `others` span the same gap; 0 for the rest.
+
+    Every pair outside a spanning forest marks its two ends alike: one of `pairs` with a random
+    number, one of `others` with a bit of its own. As the leaves are cut off, the marks of a branch
+    cancel but for those of the pairs that leave it.
+    """
+    used, leader = spanning(count, pairs, np.zeros(count, bool))
+    others = others[np.equal(*leader[others.T])]
+    others = others[:: len(others) // 63 + 1]  # as many as there are bits
+    loops, rivals, stems = np.zeros((3, count), np.int64)
+    numbers = np.random.default_rng(0).integers(2**62, size=(len(pairs), 1))
+    np.bitwise_xor.at(loops, pairs[~used], numbers[~used])
+    np.bitwise_xor.at(rivals, others, 1 << np.arange(len(others))[:, None])
+    np.bitwise_xor.at(stems, pairs[used], np.flatnonzero(used)[:, None])  # at a leaf, its one pair
+    degree, found = np.bincount(pairs[used].ravel(), minlength=count), np.zeros(len(pairs), int)
+    for node in range(count):
+        while degree[node] == 1:
+            found[stems[node]] = 0 if loops[node] else int(rivals[node]).bit_count()
+            parent = pairs[stems[node]].sum() - node
+            for marks in (loops, rivals, stems):
+                marks[parent] ^= marks[node]
+            degree[[node, parent]] -= 1
+            node = parent
+    return found
+
+
 def chained(start: np.ndarray, pairs: np.ndarray, relative: np.ndarray) -> np.ndarray:
     """Carry the matrices that `start` knows (the rest are NaN) along the links of a forest."""
     neighbours: list[list[tuple[int, np.ndarray]]] = [[] for _ in start]

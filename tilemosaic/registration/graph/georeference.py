@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Self
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from tilemosaic.geometry.matrices import similarity
 from tilemosaic.registration.graph.calibration import (
     HEADING_ERROR,
     POSITION_ERROR,
+    USELESS_HEADING,
     WELL_TURNED,
     TrackFit,
     fit_track,
@@ -23,7 +25,7 @@ from tilemosaic.registration.graph.solve import cauchy, relax
 from tilemosaic.registration.links import Links
 
 BARELY_TURNED = 0.25  # radians: with no heading, a piece must be turned at least this well
-ZOOM_ERROR = {True: 0.02, False: 0.3}  # of a piece's first scale, by whether the sensor gave it
+ZOOM_ERROR, SIZE_ERROR = 0.3, 0.02  # of a scale that was guessed, and of one that was given
 TRIPOD_PLAY = 0.1  # how far a sensor may stray and still be on a tripod, in radii of a node
 MIRROR = np.diag([1.0, -1.0, 1.0])
 
@@ -36,6 +38,10 @@ class Georeference:
     located: np.ndarray  # (nodes,)
     alone: np.ndarray  # (frames, 3, 3) the pose of every frame by navigation; NaN where none
     notes: tuple[str, ...]
+
+    @classmethod
+    def nothing(cls, matrices: np.ndarray, frames: int) -> Self:
+        return cls(matrices, np.zeros(len(matrices), bool), np.full((frames, 3, 3), np.nan), ())
 
 
 def georeference(
@@ -53,29 +59,39 @@ def georeference(
 
     The layout has y up already; `mirror` says that the frames' planes have it down.
     """
-    located, matrices = np.zeros(len(component), bool), layout.matrices
+    located, notes = np.zeros(len(component), bool), fixes.notes
     if len(sightings):
         pieces = _groups(component[sightings.node])
         if fixes.tripod and not _stands_still(layout, sightings, fixes, pieces):
-            return Georeference(matrices, located, np.full((len(fixes.time), 3, 3), np.nan), ())
-        moves, fixes = _moves(matrices, sightings, fixes, pieces, stances.sonar)
-        anchored = np.isin(component, component[held])
-        for rows, move in zip(pieces, moves, strict=True):
-            if move is not None:
-                members = component == component[sightings.node[rows[0]]]
-                located |= members
-                matrices = np.where((members & ~anchored)[:, None, None], move @ matrices, matrices)
-        sizes = abs(sightings.seen(matrices, fixes)[1])
-        prior = partial(_prior, sightings, fixes, located[sightings.node], sizes)
-        layout = replace(layout, matrices=matrices)
-        if located.any():
-            matrices = relax(
-                layout, links, layout.freedom(located & ~held), priors=[prior]
-            ).matrices
+            return Georeference.nothing(layout.matrices, len(fixes.time))
+        moves = np.full_like(layout.matrices, np.nan)
+        found, fixes = _moves(layout.matrices, sightings, fixes, pieces, stances.sonar)
+        moves[[component[sightings.node[rows[0]]] for rows in pieces]] = found
+        located = np.isfinite(moves[component, 0, 0])
+        moving = located & ~np.isin(component, component[held])
+        moves = np.where(moving[:, None, None], moves[component], np.eye(3))
+        layout, notes = replace(layout, matrices=moves @ layout.matrices), fixes.notes
     elif np.isnan(fixes.bow).all():
         fixes = replace(fixes, bow=np.where(stances.sonar, fixes.course, np.nan))
-    alone = _by_navigation(matrices, located, sightings, stances, fixes, mirror)
-    return Georeference(matrices, located, alone, fixes.notes)
+    sightings = sightings.take(located[sightings.node])
+    if len(sightings):
+        prior = partial(_prior, sightings, fixes, abs(sightings.seen(layout.matrices, fixes)[1]))
+        layout = relax(layout, links, layout.freedom(located & ~held), priors=[prior])
+        notes += _agreement(layout.matrices, sightings, fixes)
+    alone = _by_navigation(layout.matrices, sightings, stances, fixes, mirror)
+    return Georeference(layout.matrices, located, alone, notes)
+
+
+def _agreement(matrices: np.ndarray, sightings: Sightings, fixes: Fixes) -> tuple[str, ...]:
+    """How well the pictures and the positions agree in the end, in a sentence."""
+    position = fixes.position[sightings.frame]
+    if fixes.tripod or len(sightings) < 5:
+        return ()
+    miss = np.nanmedian(abs(sightings.seen(matrices, fixes)[0] - position))
+    note = f"Half of the positions lie within {miss:.2f} m of where the mosaic has them."
+    if miss > max(10 * POSITION_ERROR, 0.3 * np.nanstd(position)):
+        note += " That is much for this track: either the positions or the matches are wrong."
+    return (note,)
 
 
 def _groups(labels: np.ndarray) -> list[np.ndarray]:
@@ -101,8 +117,8 @@ def _moves(
     fixes: Fixes,
     pieces: list[np.ndarray],
     sonar: np.ndarray,
-) -> tuple[list[np.ndarray | None], Fixes]:
-    """The similarity that lays each piece on the map, if any does; and the calibrated fixes."""
+) -> tuple[list[np.ndarray], Fixes]:
+    """The similarity that lays each piece on the map, or NaN; and the calibrated fixes."""
     zoom = bool(np.isnan(sightings.stances.size).any())
     # A lever arm means nothing until the scale is known; the solve that follows takes it in.
     track, bow = sightings.seen(matrices, replace(fixes, lever=0j) if zoom else fixes)
@@ -128,13 +144,15 @@ def _moves(
     ], fixes
 
 
-def _move(fit: TrackFit, doubt: float, turns: np.ndarray, zooms: np.ndarray) -> np.ndarray | None:
+def _move(fit: TrackFit, doubt: float, turns: np.ndarray, zooms: np.ndarray) -> np.ndarray:
     """Turn and zoom a piece by its positions if they suffice, and else by what its frames say."""
     factor = fit.factor
     if doubt > WELL_TURNED:
         turns, zooms = turns[np.isfinite(turns)], zooms[np.isfinite(zooms)]
+        if len(turns) and abs(unit(turns).mean()) < np.cos(USELESS_HEADING):
+            turns = turns[:0]  # such as the course of a receiver that only wanders
         if doubt > BARELY_TURNED and not (len(turns) and len(zooms)):
-            return None
+            return np.full((3, 3), np.nan)
         turn = unit(turns).sum() if len(turns) else factor
         factor = unit(turn) * (np.median(zooms) if len(zooms) else abs(factor))
     shift = fit.end - factor * fit.start
@@ -148,16 +166,14 @@ def _sizes(stances: Stances, altitude: np.ndarray, measured: np.ndarray) -> np.n
     return np.where(np.isnan(stances.size), sizes, stances.size)
 
 
-def _prior(
-    sightings: Sightings, fixes: Fixes, used: np.ndarray, sizes: np.ndarray, layout: Layout
-) -> Term:
+def _prior(sightings: Sightings, fixes: Fixes, sizes: np.ndarray, layout: Layout) -> Term:
     """Each sighting's miss east and north, in heading and in scale, with errors as they appear."""
     antenna, bow = sightings.seen(layout.matrices, fixes)
     miss = antenna - fixes.position[sightings.frame]
     turn = np.angle(bow * fixes.bow[sightings.frame].conj())
-    place_weight = _weights(np.where(used, abs(miss), np.nan), POSITION_ERROR)
-    turn_weight = _weights(np.where(used, 1.5 * abs(turn), np.nan), HEADING_ERROR)
-    zoom_weight = used / ZOOM_ERROR[bool(np.isfinite(sightings.stances.size).all())]
+    place_weight = _weights(abs(miss), POSITION_ERROR)
+    turn_weight = _weights(1.5 * abs(turn), HEADING_ERROR)  # in one dimension, median to sigma
+    zoom_weight = 1 / np.where(np.isnan(sightings.stances.size), ZOOM_ERROR, SIZE_ERROR)
     weights = np.column_stack([place_weight, place_weight, turn_weight, zoom_weight])
     residuals = np.column_stack([miss.real, miss.imag, turn, np.log(abs(bow) / sizes)])
     points = np.column_stack([antenna.real, antenna.imag])
@@ -177,15 +193,13 @@ def _weights(miss: np.ndarray, least_error: float) -> np.ndarray:
 
 def _by_navigation(
     matrices: np.ndarray,
-    located: np.ndarray,
     sightings: Sightings,
     stances: Stances,
     fixes: Fixes,
     mirror: bool,
 ) -> np.ndarray:
     """A pose for every frame from its fix, corrected by the linked frames around it in time."""
-    antenna, bow = (part[located[sightings.node]] for part in sightings.seen(matrices, fixes))
-    frames = sightings.frame[located[sightings.node]]
+    (antenna, bow), frames = sightings.seen(matrices, fixes), sightings.frame
     shift = _carried(fixes.time, frames, antenna - fixes.position[frames], POSITION_ERROR)
     turn = _carried(fixes.time, frames, np.angle(bow * fixes.bow[frames].conj()), HEADING_ERROR)
     heading = fixes.bow * np.exp(1j * turn)
@@ -201,7 +215,8 @@ def _by_navigation(
 
 def _carried(time: np.ndarray, frames: np.ndarray, miss: np.ndarray, error: float) -> np.ndarray:
     """The misses of some frames, carried to all the frames and fading with the time between."""
-    sound = _weights(abs(miss), error) > 0.4 * _weights(abs(miss), error).max(initial=0)
+    weights = _weights(abs(miss), error)
+    sound = weights > 0.4 * weights.max(initial=0)
     if not sound.any():
         return np.zeros(len(time))
     known, first = np.unique(time[frames[sound]], return_index=True)

@@ -1,22 +1,20 @@
 """The final solve: links and navigation give every node its place on the map."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from tilemosaic.geometry.matrices import Model, project, similarity
+from tilemosaic.geometry.matrices import Model, similarity
 from tilemosaic.geometry.poses import Poses, Reason
 from tilemosaic.geometry.sensor import Sensor
 from tilemosaic.registration.graph.fixes import Fixes
 from tilemosaic.registration.graph.georeference import MIRROR, Georeference, georeference
 from tilemosaic.registration.graph.least_squares import Layout
-from tilemosaic.registration.graph.packing import shelved
+from tilemosaic.registration.graph.packing import box_around, boxes_on_map, laid_apart
 from tilemosaic.registration.graph.sightings import Sightings, Stances
 from tilemosaic.registration.graph.solve import solve
 from tilemosaic.registration.links import Links, Nodes
-
-GAP = 0.25  # between segments that are laid apart, in radii of a node
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +26,7 @@ class Placement:
     segment: np.ndarray  # (nodes,) numbered from the one with most frames
     georeferenced: np.ndarray  # (nodes,)
     alone: np.ndarray  # (frames, 3, 3) poses by navigation of frames in no node; NaN for the rest
-    alone_segment: int
+    alone_segment: int  # of those frames
     alone_georeferenced: bool
     metric: bool
     crs: str | None
@@ -85,57 +83,59 @@ def place(
     and segments, and the map keeps its units and CRS, in which `fixes` must be.
     """
     stances, mirror = Stances.of(sensors, sensor_of_frame), not sensors[0].y_up
-    old = fixed or Poses.of(np.full((len(nodes), 3, 3), np.nan), metric=False)
+    old = Poses.of(np.full((len(nodes), 3, 3), np.nan), metric=False) if fixed is None else fixed
     solution = solve(nodes, links, model, fixed=old.transform)
     component, kept = solution.component, links.take(solution.kept)
-    anchored = np.isin(component, component[old.placed])
-    upright = _upright(solution.matrices, nodes, component, stances, mirror, anchored)
-    found = Georeference(upright, np.zeros_like(anchored), np.full_like(nodes.local, np.nan), ())
+
+    def joined_to(some: np.ndarray) -> np.ndarray:
+        return np.isin(component, component[some])
+
+    upright = _upright(solution.matrices, nodes, component, stances, mirror, joined_to(old.placed))
+    found = Georeference.nothing(upright, len(sensor_of_frame))
     if fixes is not None and (fixed is None or fixed.georeferenced.any()):
-        layout = Layout(upright, nodes.boxes, model)
-        apart = np.isin(component, component[old.placed & ~old.georeferenced])
-        sighted = replace(
-            nodes, of_frame=np.where(np.append(apart, True)[nodes.of_frame], -1, nodes.of_frame)
-        )
+        sightings = Sightings.of(nodes, stances, fixes)
+        adrift = joined_to(old.placed & ~old.georeferenced)
         found = georeference(
-            layout,
+            Layout(upright, nodes.boxes, model),
             kept,
             component,
             old.placed,
-            sightings=Sightings.of(sighted, stances, fixes),
+            sightings=sightings.take(~adrift[sightings.node]),
             stances=stances,
             fixes=fixes,
             mirror=mirror,
         )
-    alone = np.where((nodes.of_frame < 0)[:, None, None], found.alone, np.nan)
-    lone = np.flatnonzero(np.isfinite(alone[:, 0, 0]))
-    navigated = bool(found.located.any() or len(lone))
-    metric = old.metric if fixed else navigated or bool(np.isfinite(stances.size).all())
-    segment, alone_segment = _segments(nodes, component, found.located, len(lone), old)
-    settled = found.located | anchored
-    matrices = found.matrices.copy()
-    if mirror and not metric:
-        matrices[~settled] = solution.matrices[~settled]
-    elif np.isnan(stances.size).any() and (settled.any() or len(lone)):
-        zoom = _typical_zoom(np.concatenate([matrices[settled], alone[lone]]))
-        matrices[~settled] = similarity(zoom=zoom) @ matrices[~settled]
-    outlines = np.array([_box(sensor.outline) for sensor in sensors])[sensor_of_frame[lone]]
-    taken = np.concatenate([_boxes(matrices, nodes.boxes)[settled], _boxes(alone[lone], outlines)])
+    found.alone[nodes.of_frame >= 0] = np.nan
+    lone = np.flatnonzero(np.isfinite(found.alone[:, 0, 0]))
+    navigated, scaled = (
+        bool(found.located.any() or len(lone)),
+        bool(np.isfinite(stances.size).all()),
+    )
     earthbound = navigated and fixes is not None and not fixes.tripod
-    georeferenced = (found.located & earthbound) | np.isin(component, component[old.georeferenced])
+    metric = navigated or scaled if fixed is None else fixed.metric
+    segment, alone_segment = _segments(nodes, component, found.located, len(lone), old)
+
+    settled = found.located | joined_to(old.placed)
+    matrices = solution.matrices if mirror and not metric else found.matrices
+    if metric and not scaled:
+        matrices = _at_one_scale(matrices, settled, found.alone[lone])
+    outlines = np.array([box_around(sensor.outline) for sensor in sensors])[sensor_of_frame[lone]]
+    taken = boxes_on_map(matrices, nodes.boxes)[settled], boxes_on_map(found.alone[lone], outlines)
     return Placement(
-        nodes,
-        _laid_apart(matrices, nodes.boxes, np.where(settled, -1, segment), taken),
-        segment,
-        georeferenced,
-        alone,
-        alone_segment,
-        earthbound,
-        metric,
-        old.crs if fixed else fixes.crs if fixes and earthbound else None,
-        solution.kept,
-        kept.pairs,
-        found.notes + _notes(fixes, component, found.located, len(lone)),
+        nodes=nodes,
+        matrices=laid_apart(
+            matrices, nodes.boxes, np.where(settled, -1, segment), np.vstack(taken)
+        ),
+        segment=segment,
+        georeferenced=(found.located & earthbound) | joined_to(old.georeferenced),
+        alone=found.alone,
+        alone_segment=alone_segment,
+        alone_georeferenced=earthbound,
+        metric=metric,
+        crs=fixes.crs if fixes and earthbound and fixed is None else old.crs,
+        kept=solution.kept,
+        pairs=kept.pairs,
+        notes=found.notes + _notes(fixes, component, found.located, len(lone)),
     )
 
 
@@ -177,38 +177,11 @@ def _segments(
     return np.where(old.placed, old.segment, number[label]), int(number[navigated])
 
 
-def _laid_apart(
-    matrices: np.ndarray, boxes: np.ndarray, segment: np.ndarray, taken: np.ndarray
-) -> np.ndarray:
-    """Shift the segments other than -1 clear of the boxes `taken` and of each other."""
-    loose = segment >= 0
-    if not loose.any():
-        return matrices
-    corners = _boxes(matrices[loose], boxes[loose])
-    labels, piece = np.unique(segment[loose], return_inverse=True)
-    extents = np.array([_box(corners[piece == index]) for index in range(len(labels))])
-    gap = GAP * np.median(np.hypot(*(corners[:, 2:] - corners[:, :2]).T)) / 2
-    stay = int(not len(taken))  # with nothing else on the map, the largest stays where it is
-    shifts = np.zeros((len(labels), 2))
-    shifts[stay:] = shelved(extents[stay:], extents[0] if stay else _box(taken), gap)
-    matrices = matrices.copy()
-    matrices[loose] = similarity(*shifts[piece].T) @ matrices[loose]
-    return matrices
-
-
-def _box(points: np.ndarray) -> np.ndarray:
-    """The box around points, or around boxes."""
-    return np.concatenate([bound(points.reshape(-1, 2), axis=0) for bound in (np.min, np.max)])
-
-
-def _boxes(matrices: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-    """The box in the map around each box."""
-    corners = project(matrices, boxes.reshape(-1, 4)[:, [[0, 1], [2, 1], [2, 3], [0, 3]]])
-    return np.concatenate([corners.min(axis=1), corners.max(axis=1)], axis=1)
-
-
-def _typical_zoom(matrices: np.ndarray) -> float:
-    return float(np.median(np.sqrt(abs(np.linalg.det(matrices / matrices[:, 2:, 2:])))))
+def _at_one_scale(matrices: np.ndarray, settled: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Give pictures of unknown scale the typical one of the `settled` nodes and the `others`."""
+    known = np.concatenate([matrices[settled], others])
+    zoom = np.median(np.sqrt(abs(np.linalg.det(known / known[:, 2:, 2:])))) if len(known) else 1.0
+    return np.where(settled[:, None, None], matrices, similarity(zoom=zoom) @ matrices)
 
 
 def _notes(

@@ -23,7 +23,8 @@ def on_map(
     transformer = pyproj.Transformer.from_crs("EPSG:4326", crs, always_xy=True)
 
     def transform(points: np.ndarray, direction: str = "FORWARD") -> np.ndarray:
-        moved = np.column_stack(transformer.transform(*points.T.tolist(), direction=direction))
+        x, y = points.T.tolist()  # pyproj takes an array of one for a scalar, and warns
+        moved = np.column_stack(transformer.transform(x, y, direction=direction))
         return np.where(np.isfinite(moved), moved, np.nan)
 
     degrees = position if geographic else transform(position, "INVERSE")

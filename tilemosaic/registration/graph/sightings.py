@@ -79,6 +79,10 @@ class Sightings:
     def __len__(self) -> int:
         return len(self.frame)
 
+    def take(self, which: np.ndarray) -> Self:
+        frame, node, local = self.frame[which], self.node[which], self.local[which]
+        return type(self)(frame, node, local, self.stances.take(which), self.share[which])
+
     def seen(self, matrices: np.ndarray, fixes: Fixes) -> tuple[np.ndarray, np.ndarray]:
         """The antenna and the bow, by the nodes' matrices; the bow is a unit of the plane long."""
         under, look = self.stances.on_map(matrices[self.node] @ self.local)

@@ -7,7 +7,7 @@ import numpy as np
 
 from tilemosaic.geometry.matrices import GENERATORS, Model
 from tilemosaic.registration.graph.fits import fit, lengths
-from tilemosaic.registration.graph.forest import chained, spanning, triangle_votes
+from tilemosaic.registration.graph.forest import chained, challengers, spanning, triangle_votes
 from tilemosaic.registration.graph.least_squares import Layout, Term
 from tilemosaic.registration.links import Links, Nodes
 
@@ -15,6 +15,7 @@ from tilemosaic.registration.links import Links, Nodes
 # a loop that has drifted; as they narrow, a link that the others contradict is let go.
 TOLERANCES = (24.0, 12.0, 6.0, 3.0)
 OUTVOTED = 8.0  # the misfit beyond which a link is dropped
+APPEALS = 4  # at most: fresh starts that avoid a link which alone outvoted several
 STEPS = 8  # at most, for each tolerance
 
 Prior = Callable[[Layout], Term]
@@ -41,8 +42,7 @@ def solve(nodes: Nodes, links: Links, model: Model, *, fixed: np.ndarray | None 
     held = np.isfinite(start).all(axis=(1, 2))
     kept, misfit = np.zeros(len(links), bool), np.zeros(len(links))
     if len(links):
-        layout, doubted = _first_guess(Layout(start, nodes.boxes, model), links)
-        layout, kept = _vote(layout, links, _free(links, held, model), doubted)
+        layout, kept = _agreed(Layout(start, nodes.boxes, model), links, held)
         layout = relax(layout, links.take(kept), _free(links.take(kept), held, model))
         start, misfit = layout.matrices, layout.link_term(links).misfit
     else:
@@ -95,38 +95,51 @@ def _typical(misfit: np.ndarray) -> float:
     return max(1.0, float(np.median(misfit)))
 
 
-def _first_guess(known: Layout, links: Links) -> tuple[Layout, np.ndarray]:
-    """Fill in a layout along a spanning forest; and say which links only ever break triangles."""
-    start, model = known.matrices.copy(), known.model
-    held = np.isfinite(start).all(axis=(1, 2))
-    closed, broken = triangle_votes(links, fit(links.ties[:, 1], links.ties[:, 0], model))
-    trust = (closed + 0.5) / (closed + broken + 1)
+def _agreed(known: Layout, links: Links, held: np.ndarray) -> tuple[Layout, np.ndarray]:
+    """The layout that most links agree with, and which those are."""
+    closed, broken = triangle_votes(links, fit(links.ties[:, 1], links.ties[:, 0], known.model))
     apart = abs(links.pairs[:, 0] - links.pairs[:, 1]) > 1
-    order = np.lexsort((links.error, apart, -trust))
-    used, leader = spanning(len(start), links.pairs[order], held)
-    forest, doubted = links.take(order[used]), (closed == 0) & (broken > 1)
-    doubted[order[used]] = False
-    start[_roots(leader, held)] = np.eye(3)
+    order = np.lexsort((links.error, apart, -(closed + 0.5) / (closed + broken + 1)))
+    doubted, free = (closed == 0) & (broken > 1), _free(links, held, known.model)
+    trials, banned, kept = [], np.zeros(len(links), bool), np.ones(len(links), bool)
+    for _ in range(APPEALS + 1):
+        ranked = order[np.argsort((2 * banned + ~kept)[order], kind="stable")]
+        forest = ranked[spanning(len(held), links.pairs[ranked], held)[0]]
+        voters = links.take(np.union1d(forest, np.flatnonzero(~doubted & ~banned)))
+        layout = _vote(_first_guess(known, links.take(forest), held), voters, free)
+        misfit = layout.link_term(links).misfit
+        kept = misfit < OUTVOTED * _typical(misfit)
+        trials.append((layout, kept))
+        if (~kept).sum() < 2:
+            break
+        # A wrong link in the forest makes all the right ones across the same gap look wrong.
+        against = challengers(len(held), links.pairs[kept], links.pairs[~kept]) * apart[kept]
+        if against.max(initial=0) < 2:
+            break
+        banned[np.flatnonzero(kept)[against.argmax()]] = True
+    return max(trials, key=lambda trial: trial[1].sum())
+
+
+def _first_guess(known: Layout, forest: Links, held: np.ndarray) -> Layout:
+    """Fill in the nodes that are not held, along a spanning forest."""
+    start, model = known.matrices.copy(), known.model
+    start[_roots(spanning(len(held), forest.pairs, held)[1], held)] = np.eye(3)
     # A long product of sheared or tilted matrices can run off to infinity, so add those later.
     plain = model not in ("affine", "homography")
     steps = fit(forest.ties[:, 1], forest.ties[:, 0], model if plain else "similarity")
     layout = Layout(chained(start, forest.pairs, steps), known.boxes, model)
-    if not plain:
-        layout = relax(layout, forest, _free(forest, held, model), tolerance=np.inf, settled=1)
-    return layout, doubted
+    if plain:
+        return layout
+    return relax(layout, forest, _free(forest, held, model), tolerance=np.inf, settled=1)
 
 
-def _vote(
-    layout: Layout, links: Links, free: np.ndarray, doubted: np.ndarray
-) -> tuple[Layout, np.ndarray]:
-    """Narrow the tolerance until the links have settled which of them to keep."""
-    voters = links.take(~doubted)
+def _vote(layout: Layout, links: Links, free: np.ndarray) -> Layout:
+    """Narrow the tolerance until the links that the others contradict have no say."""
     for tolerance in TOLERANCES:
-        layout = relax(layout, voters, free, tolerance=tolerance, settled=0.1)
-        misfit = layout.link_term(links).misfit
-        if misfit.max() < TOLERANCES[-1]:
+        layout = relax(layout, links, free, tolerance=tolerance, settled=0.1)
+        if not len(links) or layout.link_term(links).misfit.max() < TOLERANCES[-1]:
             break
-    return layout, misfit < OUTVOTED * _typical(misfit)
+    return layout
 
 
 def _roots(leader: np.ndarray, held: np.ndarray) -> np.ndarray:
