@@ -148,3 +148,9 @@ def test_only_jitter_that_the_errors_explain_is_averaged(error, kept):
     result = smoothed(jitter @ true, np.full(200, error), SENSOR.outline / 100, "rigid")
     share = np.std(result - true) / np.std(jitter @ true - true)
     assert share == pytest.approx(1) if kept == 1 else share < kept
+
+
+def test_unrelated_real_fans_are_not_held_still_by_their_rings(shared):
+    frames = tilemosaic.open_frames(shared / "data/sonar/aracati2017_sparse/frames", frames="4:11")
+    with pytest.raises(tilemosaic.InputError, match="matches another"):
+        tilemosaic.register(frames)

@@ -55,6 +55,11 @@ class Sensor(ABC):
         """Equal for sensors that share their shading: it ignores altitude and sound speed."""
 
     @property
+    @abstractmethod
+    def metres_per_unit(self) -> float | None:
+        """The scale of the plane, if it is known."""
+
+    @property
     def y_up(self) -> bool:
         """Whether the plane's y axis points up when the scene is shown unmirrored."""
         return False
@@ -113,6 +118,10 @@ class Raster(Sensor):
     @property
     def setting(self) -> Hashable:
         return self.shape, self.bands, self.mask
+
+    @property
+    def metres_per_unit(self) -> float | None:
+        return self.metres_per_pixel
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -181,6 +190,10 @@ class Polar(Sensor):
     def setting(self) -> Hashable:
         start_in_rows = round(self.start / self.step)
         return self.shape, self.bearings, start_in_rows, round(8 * float(np.log(self.step)))
+
+    @property
+    def metres_per_unit(self) -> float:
+        return 1.0
 
     @property
     def y_up(self) -> bool:

@@ -117,10 +117,9 @@ def parse_size(size: str | float) -> float:
 def check_pixel_size(frames: Frames, settings: Settings) -> None:
     """Refuse before registration what no registration can make sensible."""
     sensor = frames.sensors[0]
-    metres = 1.0 if isinstance(sensor, Polar) else getattr(sensor, "metres_per_pixel", None)
     scale = settings.scale or 1
-    if settings.resolution and metres:
-        scale = metres * min(sensor.spacing) / settings.resolution
+    if settings.resolution and sensor.metres_per_unit:
+        scale = sensor.metres_per_unit * min(sensor.spacing) / settings.resolution
     if scale > LARGEST_SCALE:
         raise InputError(
             f"{frames.sources[0].name}: the pixels asked for are {scale:,.0f} times as fine as its "

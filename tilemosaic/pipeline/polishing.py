@@ -56,7 +56,7 @@ def polish(
     quality = tracked.correlation.copy()
     for batch, receipt in zip(batches, work.run("alignment", fingerprints, task_of), strict=True):
         local[batch], quality[batch] = receipt.load("local", "quality").values()
-    return local, quality
+    return local, np.fmin(quality, tracked.correlation)  # a thin submap is largely the frame itself
 
 
 def _polish_batch(

@@ -11,10 +11,12 @@ from tilemosaic.pipeline.batches import cut, spread
 from tilemosaic.pipeline.work import Work
 from tilemosaic.readers.frames import Frames
 from tilemosaic.registration.direct import probe
+from tilemosaic.registration.graph.fixes import Fixes
 from tilemosaic.store.receipts import Arrays, fingerprint
 
 CAMERA_RUNS, CAMERA_RUN = 5, 12
 STILLS_INTERVAL = 1.0  # seconds
+FAR_APART = 0.1  # of a frame's size
 SONAR_RUNS, SONAR_RUN = 16, 160
 
 
@@ -30,6 +32,15 @@ def camera_model(work: Work, frames: Frames) -> Model | None:
     return probe.simplest_model(misfits[tracked]) if tracked.mean() > 0.7 else None
 
 
+def lie_far_apart(frames: Frames, fixes: Fixes) -> bool:
+    """Whether navigation shows a sonar's frames to be single shots, which cannot be tracked."""
+    sensor, steps = frames.sensors[0], abs(np.diff(fixes.position))
+    if (abs(np.diff(frames.table["time"])) < STILLS_INTERVAL).any() or not sensor.metres_per_unit:
+        return False
+    size = np.ptp(sensor.outline, axis=0).max() * sensor.metres_per_unit
+    return (steps > FAR_APART * size).sum() > len(steps) / 2
+
+
 def estimate_altitudes(work: Work, frames: Frames) -> tuple[Frames, tuple[str, ...]]:
     """Give an altitude to each sonar recording that has none, if its motion shows one."""
     if not isinstance(frames.sensors[0], Polar):
@@ -39,7 +50,7 @@ def estimate_altitudes(work: Work, frames: Frames) -> tuple[Frames, tuple[str, .
     for own in cut(recording, len(frames)):
         if (known := own[np.isfinite(altitude[own])]).size:
             altitude[own] = np.interp(own, known, altitude[known])  # an altimeter drops out
-        elif not frames.sensor(own[0]).altitude:  # type: ignore[attr-defined]
+        elif isinstance(sensor := frames.sensor(own[0]), Polar) and not sensor.altitude:
             pieces = cut(np.zeros(len(own)), SONAR_RUN)
             runs += [own[pieces[index]] for index in spread(np.arange(len(pieces)), SONAR_RUNS)]
     found = _probe(work, frames, runs, probe.altitude_of)

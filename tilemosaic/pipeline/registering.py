@@ -11,7 +11,7 @@ from tilemosaic.geometry.poses import Poses, Reason
 from tilemosaic.pipeline.anchors import Anchors
 from tilemosaic.pipeline.closing import Arrangement, link_submaps
 from tilemosaic.pipeline.polishing import polish
-from tilemosaic.pipeline.probing import camera_model, estimate_altitudes
+from tilemosaic.pipeline.probing import camera_model, estimate_altitudes, lie_far_apart
 from tilemosaic.pipeline.request import Part
 from tilemosaic.pipeline.settings import Settings
 from tilemosaic.pipeline.tracking import track
@@ -55,6 +55,8 @@ def _by_best_route(
         return survey(tracked=False).alone()
     if settings.register == "features":
         return survey(tracked=False).by_features(given or ("rigid" if sonar else None), kim=True)
+    if sonar and settings.register == "auto" and fixes and lie_far_apart(frames, fixes):
+        return survey(tracked=False).by_features(given or "rigid", kim=False)
     if sonar:
         return survey(tracked=True).by_tracking(given or "rigid")
     model = camera_model(work, frames)

@@ -45,7 +45,8 @@ class File:
     def gather(self, offsets: Iterable[int], size: int) -> list[bytes]:
         """Up to `size` bytes from each of `offsets`."""
         if self.is_remote:
-            return [self._fetch(start, min(start + size, self.size)) for start in offsets]
+            starts = list(map(int, offsets))
+            return self._fetch(starts, [min(start + size, self.size) for start in starts])
         try:
             with io.FileIO(self.name) as stream:
                 return [stream.read(min(size, self.size)) for _ in map(stream.seek, offsets)]
@@ -97,11 +98,20 @@ class File:
                     ]
         return sorted(found, key=natural_order)
 
-    def _fetch(self, start: int, stop: int) -> bytes:
-        return b"".join(
-            _block(self, base)[max(start - base, 0) : stop - base]
-            for base in (range(start - start % BLOCK, stop, BLOCK) if start < stop else ())
-        )
+    def _fetch(self, starts: list[int], stops: list[int]) -> list[bytes]:
+        spans = list(zip(starts, stops, strict=True))
+        if len(spans) > 1 and all(start < stop for start, stop in spans):
+            # Many headers are asked for side by side, without the samples between them.
+            with _reaching(self.name):
+                system, path = _file_system(self.name)
+                return system.cat_ranges([path] * len(spans), starts, stops, on_error="raise")
+        return [
+            b"".join(
+                _block(self, base)[max(start - base, 0) : stop - base]
+                for base in (range(start - start % BLOCK, stop, BLOCK) if start < stop else ())
+            )
+            for start, stop in spans
+        ]
 
 
 def find(location: str | os.PathLike[str]) -> File:
@@ -173,7 +183,7 @@ def _file_system(address: str) -> tuple[Any, str]:
 def _block(file: File, start: int) -> bytes:
     with _reaching(file.name):
         system, path = _file_system(file.name)
-        return system.cat_file(path, start, min(start + BLOCK, file.size))
+        return system.cat_file(path, start=start, end=min(start + BLOCK, file.size))
 
 
 @contextmanager

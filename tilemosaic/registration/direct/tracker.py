@@ -24,7 +24,7 @@ CARRIED = 0.5  # the share of its weight that the old map keeps in the new one
 CONVINCING = 8.0  # the evidence for a fit that started from a guess; noise reaches 5
 FADED = 5.5  # the same for the mean of several; that of noise is 2
 FAINT = 0.3  # a correlation below which the motion is averaged over a few frames
-LEAST_AFTER_SEARCH = 0.25  # correlation
+AFTER_SEARCH = (0.25, 0.7)  # bounds of the correlation asked of the best of thousands of places
 EXPLAINED = 0.6  # of a frame's structure; what is fixed to the sensor alone explains less
 DOUBT = 0.7  # a fit this far below the recent ones may be a false one, so search as well
 SEARCH_TURN = np.radians(20)
@@ -70,7 +70,7 @@ class Trail:
             better = found.correlation > 1.1 * fit.correlation or not holds
             if (
                 better
-                and found.holds(max(LEAST_AFTER_SEARCH, least))
+                and found.holds(float(np.clip(2 * least, *AFTER_SEARCH)))
                 and self._is_plausible(found, detail)
             ):
                 return found
