@@ -116,3 +116,12 @@ def test_segments_are_laid_apart_compactly(seed):
     meet = (laid[:, None, :2] < laid[:, 2:]).all(axis=2)
     assert np.array_equal(meet & meet.T, np.eye(30, dtype=bool))
     assert np.ptp(laid.reshape(-1, 2), axis=0).prod() < 3 * (2 * sizes).prod(axis=1).sum()
+
+
+@pytest.mark.parametrize(("tilt", "most"), [((0, 0), 0.5), ((0.06, 0), 2.5), ((0, 0.06), 2.5)])
+def test_a_strip_of_homographies_keeps_its_shape_from_a_level_or_an_oblique_camera(tilt, most):
+    level, pairs = lawn_mower(1, 100)
+    truth = level @ np.array([[1, 0, 0], [0, 1, 0], [*tilt, 1]])
+    solution = solve(*measured(truth, pairs), "homography")
+    assert solution.misfit.max() < 2
+    assert gap_after_fit(solution.matrices, truth) < most  # of a length of 200

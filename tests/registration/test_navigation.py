@@ -125,6 +125,7 @@ def test_navigation_bridges_gaps_and_places_frames_that_match_nothing():
     poses = placed(truth, log_of(truth), graph=graph_of(truth, cuts=[5, 6], lost=[20, 21]))
     assert (poses.segment == 0).all()
     assert miss(poses, truth) < 0.05
+    assert (poses.quality[800:880] == 0).all()
     assert any("alone: 80" in note for note in poses.notes)
 
 

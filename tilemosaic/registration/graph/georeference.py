@@ -26,6 +26,7 @@ from tilemosaic.registration.links import Links
 
 BARELY_TURNED = 0.25  # radians: with no heading, a piece must be turned at least this well
 ZOOM_ERROR, SIZE_ERROR = 0.3, 0.02  # of a scale that was guessed, and of one that was given
+FEW, UNTESTED_ERROR = 5, 2.0  # fewer sightings cannot show their error, so assume these metres
 TRIPOD_PLAY = 0.1  # how far a sensor may stray and still be on a tripod, in radii of a node
 MIRROR = np.diag([1.0, -1.0, 1.0])
 
@@ -85,12 +86,12 @@ def georeference(
 def _agreement(matrices: np.ndarray, sightings: Sightings, fixes: Fixes) -> tuple[str, ...]:
     """How well the pictures and the positions agree in the end, in a sentence."""
     position = fixes.position[sightings.frame]
-    if fixes.tripod or len(sightings) < 5:
+    if fixes.tripod or len(sightings) < FEW:
         return ()
     miss = np.nanmedian(abs(sightings.seen(matrices, fixes)[0] - position))
     note = f"Half of the positions lie within {miss:.2f} m of where the mosaic has them."
     if miss > max(10 * POSITION_ERROR, 0.3 * np.nanstd(position)):
-        note += " That is much for this track: either the positions or the matches are wrong."
+        note += " That is much for this track: the positions are poor, or some matches are wrong."
     return (note,)
 
 
@@ -126,7 +127,7 @@ def _moves(
     position = timed.position[sightings.frame]
     position = np.where(np.isnan(position), fixes.position[sightings.frame], position)
     fits = [fit_track(track[rows], position[rows], zoom=zoom) for rows in pieces]
-    error = max(fits[0].scatter, POSITION_ERROR)
+    error = max(fits[0].scatter, POSITION_ERROR if len(pieces[0]) >= FEW else UNTESTED_ERROR)
     factor, doubt = np.empty_like(track), np.empty(len(track))
     for rows, fit in zip(pieces, fits, strict=True):
         lever = fit.radius * np.sqrt(max(sightings.share[rows].sum(), 1))

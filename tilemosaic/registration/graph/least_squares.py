@@ -12,7 +12,8 @@ from tilemosaic.registration.links import Links
 
 DENSE_UNKNOWNS = 700  # up to here, a dense solve is quicker than importing a sparse one
 LARGEST_STEP = 0.4  # of a turn in radians, or of a zoom, shear or tilt
-TILT = 0.3  # how far from square on a node is expected to be: far weaker than any link
+CLIMB = 0.3  # the expected spread of the logarithm of a camera's height
+LEAST_TILT = 0.005  # nodes are taken to depart from square on by at least this much
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,8 +91,20 @@ class Layout:
         c, d = np.sign(a * d - b * c) * np.array([c, d])  # mirroring is not shear
         shear = (a - d + 1j * (c + b)) / (a + d + 1j * (c - b))
         departures = np.column_stack([shear.real, shear.imag, back[:, 2, :2] / back[:, 2, 2:]])
-        slopes = np.broadcast_to(np.eye(changes)[4:] / TILT, (count, changes - 4, changes))
-        return Term(np.arange(count)[:, None], -departures[:, : changes - 4] / TILT, slopes)
+        departures = departures[:, : changes - 4]
+        # A level camera holds a long strip straight; an oblique one is left as it is.
+        usual = max(2 * np.sqrt(np.square(departures).mean()), LEAST_TILT)
+        slopes = np.broadcast_to(np.eye(changes)[4:] / usual, (count, changes - 4, changes))
+        return Term(np.arange(count)[:, None], -departures / usual, slopes)
+
+    def even_scale_term(self, component: np.ndarray) -> Term:
+        """Each node's scale against its component's. Along a straight line, links can hardly tell
+        a camera that looks ahead from one that climbs; it is far likelier to hold its height.
+        """
+        zoom = np.log(self.radii / lengths(self.boxes[:, 2:] - self.boxes[:, :2]))
+        zoom -= (np.bincount(component, zoom) / np.bincount(component).clip(1))[component]
+        slopes = np.broadcast_to(np.eye(8)[3] / CLIMB, (len(zoom), 1, 8))
+        return Term(np.arange(len(zoom))[:, None], zoom[:, None] / CLIMB, slopes)
 
     def improved(self, terms: Sequence[Term], free: np.ndarray) -> tuple["Layout", float]:
         """One step in the changes that are `free` (nodes, changes), and its fall in chi-square."""

@@ -51,19 +51,23 @@ class Placement:
         transform[linked] = self.matrices[node[linked]] @ local[linked]
         transform[damaged] = np.nan
         placed = np.isfinite(transform).all(axis=(1, 2))
+        # Where it overlaps frames that fit, one that matches none should hardly count.
+        unmatched = np.where(placed & bool(len(linked)), 0.0, np.nan)
+        lone = int((placed & (node < 0)).sum())
+        note = f"Frames that match no other, and are placed by navigation alone: {lone}."
         members = linked[np.argsort(node[linked], kind="stable")]
         ends = (np.searchsorted(node[members], self.pairs, side) for side in ("left", "right"))
         return Poses(
             transform / transform[:, 2:, 2:],
             segment=np.where(placed, np.append(self.segment, self.alone_segment)[node], -1),
-            quality=np.where(node >= 0, np.nan if quality is None else quality, np.nan),
+            quality=np.where(node >= 0, np.nan if quality is None else quality, unmatched),
             altitude=np.full(count, np.nan) if altitude is None else altitude,
             georeferenced=placed & np.append(self.georeferenced, self.alone_georeferenced)[node],
             reason=np.select([placed, damaged], [Reason.PLACED, Reason.DAMAGED], Reason.NO_MATCH),
             metric=self.metric,
             crs=self.crs,
             links=members[(next(ends) + next(ends) - 1) // 2],  # each node's middle frame
-            notes=self.notes,
+            notes=self.notes + (note,) * bool(lone),
         )
 
 
@@ -135,7 +139,7 @@ def place(
         crs=fixes.crs if fixes and earthbound and fixed is None else old.crs,
         kept=solution.kept,
         pairs=kept.pairs,
-        notes=found.notes + _notes(fixes, component, found.located, len(lone)),
+        notes=found.notes + _notes(fixes, component, found.located),
     )
 
 
@@ -184,16 +188,14 @@ def _at_one_scale(matrices: np.ndarray, settled: np.ndarray, others: np.ndarray)
     return np.where(settled[:, None, None], matrices, similarity(zoom=zoom) @ matrices)
 
 
-def _notes(
-    fixes: Fixes | None, component: np.ndarray, located: np.ndarray, lone: int
-) -> tuple[str, ...]:
+def _notes(fixes: Fixes | None, component: np.ndarray, located: np.ndarray) -> tuple[str, ...]:
     if fixes is None or np.isnan(fixes.position).all():
         return ()
-    source = "the rotator's angles" if fixes.tripod else "navigation"
     pieces, missed = len(np.unique(component[located])), len(np.unique(component[~located]))
     notes = {
-        f"{pieces} pieces that share no view are joined only by {source}.": pieces > 1,
-        f"Frames that match no other, and are placed by {source} alone: {lone}.": lone,
+        "With no positions given, the rotator is taken to stand on a tripod.": fixes.tripod
+        and not missed,
+        f"{pieces} pieces that share no view are joined only by navigation.": pieces > 1,
         f"Segments that are not georeferenced: {missed}. That takes positions, and either a track "
         "long enough to show the direction or a heading and a scale.": missed and not fixes.tripod,
     }

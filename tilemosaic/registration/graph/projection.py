@@ -19,7 +19,7 @@ def on_map(
         return position, np.zeros(len(position)), None
     import pyproj
 
-    crs = checked_crs(crs or _zone(position))
+    chosen, crs = crs, checked_crs(crs or _zone(position))
     transformer = pyproj.Transformer.from_crs("EPSG:4326", crs, always_xy=True)
 
     def transform(points: np.ndarray, direction: str = "FORWARD") -> np.ndarray:
@@ -33,10 +33,13 @@ def on_map(
     stretch = np.nan_to_num(np.hypot(east_step, north_step)) / (NUDGE * 111_130)
     # A degree of latitude itself varies by half a per cent.
     if abs(np.median(stretch) - 1) > STRETCH + 0.005:
-        x, y = np.median(position, axis=0)
         raise InputError(
-            f"{name}: at {x:.7g}, {y:.7g} a metre in {crs} is not a metre on the ground. "
-            "Give a --crs that is made for this place, such as its UTM zone."
+            f"{name}: where these positions lie, a metre in {crs} is not a metre on the ground. "
+            + (
+                "Give a --crs that is made for the place, such as its UTM zone."
+                if chosen
+                else "They are too far apart for one map: make a mosaic of each site."
+            )
         )
     metres = transform(position) if geographic else position
     return metres, np.degrees(np.arctan2(east_step, north_step)), crs

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from tilemosaic.registration.links import Links, Nodes
 TOLERANCES = (24.0, 12.0, 6.0, 3.0)
 OUTVOTED = 8.0  # the misfit beyond which a link is dropped
 APPEALS = 4  # at most: fresh starts that avoid a link which alone outvoted several
-STEPS = 8  # at most, for each tolerance
+STEPS, PROJECTIVE_STEPS = 8, 24  # at most, for each tolerance
 
 Prior = Callable[[Layout], Term]
 
@@ -40,15 +41,15 @@ def solve(nodes: Nodes, links: Links, model: Model, *, fixed: np.ndarray | None 
     """
     start = np.full((len(nodes), 3, 3), np.nan) if fixed is None else fixed.copy()
     held = np.isfinite(start).all(axis=(1, 2))
-    kept, misfit = np.zeros(len(links), bool), np.zeros(len(links))
-    if len(links):
-        layout, kept = _agreed(Layout(start, nodes.boxes, model), links, held)
-        layout = relax(layout, links.take(kept), _free(links.take(kept), held, model))
-        start, misfit = layout.matrices, layout.link_term(links).misfit
-    else:
+    if not len(links):
         start[~held] = np.eye(3)
+        return Solution(start, np.arange(len(nodes)), np.zeros(0, bool), np.zeros(0))
+    layout, kept = _agreed(Layout(start, nodes.boxes, model), links, held)
     leader = spanning(len(nodes), links.pairs[kept], np.zeros_like(held))[1]
-    return Solution(start, np.unique(leader, return_inverse=True)[1], kept, misfit)
+    component = np.unique(leader, return_inverse=True)[1]
+    priors = [partial(Layout.even_scale_term, component=component)] * (model == "homography")
+    layout = relax(layout, links.take(kept), _free(links.take(kept), held, model), priors=priors)
+    return Solution(layout.matrices, component, kept, layout.link_term(links).misfit)
 
 
 def relax(
@@ -58,10 +59,10 @@ def relax(
     *,
     priors: Sequence[Prior] = (),
     tolerance: float = TOLERANCES[-1],
-    settled: float = 1e-4,
+    settled: float = 1e-3,
 ) -> Layout:
     """Reweighted least squares with Cauchy's loss, until chi-square falls by `settled` a node."""
-    for _ in range(STEPS):
+    for _ in range(PROJECTIVE_STEPS if layout.model == "homography" else STEPS):
         terms = [prior(layout) for prior in priors]
         if len(links):
             terms.append(_robust(layout.link_term(links), links, tolerance))
