@@ -14,7 +14,7 @@ from tilemosaic.refinement.patches import Patch
 from tilemosaic.refinement.refine import divide
 
 LABELS = 256
-CONVEX_BAND = 2.0  # standard errors: a neighbour that differs by more lies across a discontinuity
+CONVEX_BAND = 1.0  # standard errors: a neighbour that differs by more lies across a discontinuity
 NUDGE = 0.3  # of the noise: the size of the probe
 MOVES = (0, 0), (1, 0), (-1, 0), (0, 1), (0, -1), (1, -1), (-1, 1)
 

@@ -9,7 +9,6 @@ from functools import lru_cache
 
 import cv2
 import numpy as np
-from scipy import fft
 
 from tilemosaic.fusion.sums import CELL, Cell, Sums
 from tilemosaic.geometry.grid import Window
@@ -42,31 +41,22 @@ class Blocks:
         return (self[first : first + count] for first in range(0, len(self), count))
 
     def cut(self, picture: np.ndarray) -> np.ndarray:
-        """The blocks (block, band, row, column) of a picture, with its NaNs smoothly filled."""
+        """The blocks (block, band, row, column) of a picture, less their means, and tapered."""
         stack = np.full((len(self), len(picture), self.side, self.side), np.nan, np.float32)
         for block, (inside, outside) in zip(stack, self._overlaps(picture), strict=True):
             block[inside] = picture[outside]
         for index in np.flatnonzero(np.isnan(stack[:, 0].sum(axis=(1, 2)))):
             seen = np.isfinite(stack[index, 0])
             stack[index] = [_fill(np.where(seen, band, 0), seen) for band in stack[index]]
-        return stack
-
-    def components(self, picture: np.ndarray) -> np.ndarray:
-        """The blocks as brightness and colour differences, less their means, and tapered."""
-        stack = self.cut(picture)
-        if len(picture) > 1:
-            stack = _mixed(_colour_basis(len(picture)), stack)
         stack -= stack.mean(axis=(2, 3), keepdims=True)
         return stack * taper(self.side)
 
     def periodogram(self, spectrum: np.ndarray) -> np.ndarray:
-        """The power in the FFT of a component, scaled so that white noise gives its variance."""
+        """The power in the FFT of cut blocks, scaled so that white noise gives its variance."""
         return (spectrum.real**2 + spectrum.imag**2) * each(4 / self.side**2 / self.cover)
 
     def add(self, stack: np.ndarray, picture: np.ndarray) -> None:
-        """Blend changes to the `components` into a picture."""
-        if len(picture) > 1:
-            stack = _mixed(_colour_basis(len(picture)).T, stack)
+        """Blend changes to the blocks into a picture."""
         tapered = stack * taper(self.side)
         for block, (inside, outside) in zip(tapered, self._overlaps(picture), strict=True):
             picture[outside] += block[inside]
@@ -120,15 +110,6 @@ def taper(side: int) -> np.ndarray:
     """A block's window. It is applied twice, and the squares of overlapping ones add up to 1."""
     ramp = np.sin(np.pi * (np.arange(side) + 0.5) / side)
     return np.outer(ramp, ramp).astype(np.float32)
-
-
-def _colour_basis(bands: int) -> np.ndarray:
-    """Orthonormal rows, of which the first is the brightness."""
-    return fft.dct(np.eye(bands, dtype=np.float32), axis=0, norm="ortho")
-
-
-def _mixed(matrix: np.ndarray, stack: np.ndarray) -> np.ndarray:
-    return (matrix @ stack.reshape(*stack.shape[:2], -1)).reshape(stack.shape)
 
 
 def _pool(cells: np.ndarray, window: Window, side: int) -> tuple[np.ndarray, np.ndarray]:

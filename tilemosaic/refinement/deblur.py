@@ -14,6 +14,7 @@ from tilemosaic.compiled import compiled
 from tilemosaic.fusion.sums import Sums
 from tilemosaic.geometry.grid import Window
 from tilemosaic.refinement.blocks import Blocks, find_blocks, taper
+from tilemosaic.refinement.colour import to_bands, to_components
 from tilemosaic.refinement.parameters import DIAGONAL, Parameters
 from tilemosaic.refinement.spectra import curvature, frequencies, stacked_spectra
 from tilemosaic.refinement.wiener import alias_power, noise_power, noise_to_scene
@@ -25,11 +26,12 @@ GAMMA = 0.7  # of the adaptive function, over the block's mean squared differenc
 
 def deblur(fused: np.ndarray, sums: Sums, window: Window, parameters: Parameters) -> np.ndarray:
     """Restore `fused` (bands, rows, columns), the ratio of a window's sums."""
-    sharp = fused.copy()
+    components = to_components(fused, len(parameters.noise))
+    change = np.zeros_like(components)
     for blocks in find_blocks(sums, window, parameters.side).batches():
-        changes = _changes(blocks.components(fused), blocks, parameters)
-        blocks.add(parameters.confidence * changes, sharp)
-    return sharp
+        blocks.add(_changes(blocks.cut(components), blocks, parameters), change)
+    change *= parameters.confidence
+    return fused + to_bands(change, len(fused))
 
 
 def _changes(stack: np.ndarray, blocks: Blocks, parameters: Parameters) -> np.ndarray:

@@ -32,7 +32,8 @@ def with_noise(
 ) -> Parameters:
     """Fill in `noise`, `variance` and `scatter`."""
     if blend.best_view and not sensor.acoustic:  # parallax is no noise: each view is right
-        return _with_table(parameters, PARALLAX_TRUST * _ceiling(patches, parameters, sensor))
+        brightness = _ceiling(patches, parameters, sensor)[:1]  # the colours can stay as they are
+        return _with_table(parameters, PARALLAX_TRUST * brightness)
     table = _between_halves(patches, parameters)
     if table is None:
         table = _ceiling(patches, parameters, sensor) * _lone_trust(parameters, sensor)

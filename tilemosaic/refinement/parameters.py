@@ -24,10 +24,12 @@ class Parameters:
     aperture: float = 0.0  # the width of the box that a sample averages over
     psf: float = 0.0  # sigma of the Gaussian blur on top of that
     kept_psf: float = 0.0  # sigma, in pixels, of the blur that the result is to keep
+    doubt: float = 0.02  # the error of the modelled transfer; no gain exceeds half its inverse
     bell: tuple[float, ...] = (1.0,)  # fusion's weight at even steps of distance, from 0 to 1
     aliasing: float = 1.0  # 1 for frames at random offsets, 0 for an even pattern
     stillness: float = 0.0  # the share of the aliasing that more frames do not lessen
-    noise: tuple[tuple[float, ...], ...] = ()  # a sample's variance, by component and frequency
+    # A sample's variance at the `NOISE_KNOTS`, for each colour component that is to be restored.
+    noise: tuple[tuple[float, ...], ...] = ()
     scatter: float = 0.0  # of the samples about their pixel's mean, where `noise` was measured
 
     # denoise and discrete

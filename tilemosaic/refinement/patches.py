@@ -13,6 +13,7 @@ from tilemosaic.fusion.weighing import Blend
 from tilemosaic.geometry.grid import Window
 from tilemosaic.geometry.sensor import Sensor
 from tilemosaic.refinement.blocks import Blocks, find_blocks
+from tilemosaic.refinement.colour import to_components
 
 MOST_VIEWS, LEAST_VIEWS = 32, 4  # that are read for a window
 MOST_VALUES = 2**21  # in those views, unless they are the least number
@@ -48,7 +49,7 @@ def fullest_blocks(sums: Sums, side: int) -> Blocks:
 
 def power_in(blocks: Blocks, picture: np.ndarray) -> np.ndarray:
     """The periodograms (component, block, row, column) of a picture."""
-    return blocks.periodogram(fft.rfft2(blocks.components(picture).swapaxes(0, 1)))
+    return blocks.periodogram(fft.rfft2(blocks.cut(to_components(picture)).swapaxes(0, 1)))
 
 
 def ring_sums(stack: np.ndarray, ring: np.ndarray, rings: int) -> np.ndarray:

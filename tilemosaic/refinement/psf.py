@@ -20,6 +20,7 @@ from tilemosaic.refinement.wiener import noise_power
 BEAM = 0.45  # sigma, in samples: a beam whose half-power width is about the beams' spacing
 # Aperture and sigma in samples, widest first, and the most that the restored spectrum may tilt up.
 LENSES = (1.0, 0.35, 0.7), (1.0, 0.25, 0.55), (1.0, 0.0, 0.4), (0.7, 0.0, 0.2)
+DOUBT = 0.08  # of a PSF that is only a guess
 SHARP_CONFIDENCE = 0.8  # in a picture sharper than any camera's, where the scene model fits badly
 LONE_SHARE = 0.35  # a pixel that keeps more of a sample's noise has in effect one frame
 RINGS = np.array([0.34, 0.42, 0.5, 0.6, 0.7, 0.8])  # cycles a sample
@@ -47,7 +48,7 @@ def with_plausible_psf(
 
 def _with_psf(parameters: Parameters, aperture: float, psf: float) -> Parameters:
     """The result keeps the blur that the sensor would have if its samples were the pixels."""
-    return replace(parameters, aperture=aperture, psf=psf, kept_psf=psf)
+    return replace(parameters, aperture=aperture, psf=psf, kept_psf=psf, doubt=DOUBT)
 
 
 def _tilt(blocks: Sequence[Blocks], powers: Sequence[np.ndarray], parameters: Parameters) -> float:

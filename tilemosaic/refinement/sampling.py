@@ -19,6 +19,7 @@ from tilemosaic.refinement.patches import Patch
 
 STEPS = 24  # of the bell's table; it then holds halves, thirds, quarters and eighths exactly
 RUNS = 3
+LUCKY = 0.35  # random offsets often leave only this share of their usual aliasing in one window
 
 
 def with_sampling(parameters: Parameters, patches: Sequence[Patch], blend: Blend) -> Parameters:
@@ -37,7 +38,7 @@ def with_sampling(parameters: Parameters, patches: Sequence[Patch], blend: Blend
     return replace(
         parameters,
         bell=(bell / bell.sum()).tolist(),
-        aliasing=min(3 * found / expected, 1),  # a pattern that is only fairly even is luck
+        aliasing=min(found / expected / LUCKY, 1) ** 3,
         stillness=max(found - expected, 0) / max(1 - expected, 0.1),
     )
 

@@ -15,7 +15,6 @@ SIZE_STEP = 2 ** (1 / 8)  # footprints are rounded, so that blocks can share the
 ANGLE_STEP = np.pi / 16
 NOISE_KNOTS = np.array([0.08, 0.2, 0.35, 0.5, 0.7, 0.95, 1.3])  # cycles a sample
 ALIAS_KNEE = 1.2  # radians a sample, below which the scene is taken to alias no more strongly
-BLUR_DOUBT = 0.02  # the error of the modelled blur; no gain exceeds half its inverse
 NOISE_LEAK = 0.02  # the share of the noise's power that gets past the bell at any frequency
 
 
@@ -95,7 +94,7 @@ def _spectra(footprint: Footprint, parameters: Parameters) -> np.ndarray:
     power = (_optics(folded, sizes, parameters) * optics[::-1]) ** 2
     aliases = (gain * power * _scene(folded, turned[::-1], ALIAS_KNEE / sizes)).sum(axis=0)
 
-    doubt = (BLUR_DOUBT * (1 - transfer)) ** 2 * scene
+    doubt = (parameters.doubt * (1 - transfer)) ** 2 * scene
     radius = np.hypot(*(turned * sizes))
     noise = passed / passed.mean()
     measured = (noise * np.interp(radius, NOISE_KNOTS, table) for table in parameters.noise)

@@ -35,14 +35,22 @@ def alias_power(blocks: Blocks, spectra: Spectra, parameters: Parameters) -> np.
 def noise_to_scene(
     power: np.ndarray, noise: np.ndarray, aliases: np.ndarray, spectra: Spectra
 ) -> np.ndarray:
-    """The Wiener filter's regulariser, from the blocks' own periodograms.
+    """The Wiener filter's regulariser."""
+    strength = scene_strength(power, noise, aliases, spectra)
+    return (noise / strength + spectra.doubt + aliases) / spectra.scene
 
-    The scene's strength is fitted by Fisher scoring: first as one number, where scene and noise are
+
+def scene_strength(
+    power: np.ndarray, noise: np.ndarray, aliases: np.ndarray, spectra: Spectra
+) -> np.ndarray:
+    """The scene's power over `spectra.scene`, from the blocks' own periodograms.
+
+    It is fitted by Fisher scoring: first as one number, where scene and noise are
     about equal, because only there does it change the filter. Then each frequency moves towards
     what its neighbours show, which follows ripples and other textures that have a direction.
     """
-    signal, caused = spectra.signal, spectra.doubt + aliases
-    model = signal + caused
+    signal = spectra.signal
+    model = signal + spectra.doubt + aliases
     shown = (power - noise) / model
 
     def clarity(strength: np.ndarray) -> np.ndarray:
@@ -56,7 +64,7 @@ def noise_to_scene(
         strength = np.maximum(_total(weight * shown) / (_total(weight) + TINY), strength / 30)
     weight = clarity(strength) ** 2
     local = (_nearby(weight * shown) + LAW_BINS * strength) / (_nearby(weight) + LAW_BINS)
-    return (noise / np.maximum(local, strength / 5 + 1e-15) + caused) / spectra.scene
+    return np.maximum(local, strength / 5 + 1e-15)
 
 
 def _total(stack: np.ndarray) -> np.ndarray:
