@@ -96,13 +96,13 @@ def ours(frames: np.ndarray, shifts: np.ndarray, method: Method, **psf: float) -
         for frame, shift in zip(frames, shifts, strict=True)
     ]
     rows, columns = SCALE * np.array(sensor.shape)
-    window = Window.around(np.array([[0, 0], [columns - 1, rows - 1]]))
     corner = Window.around(np.array([columns - SAMPLE_SIDE, rows - SAMPLE_SIDE]) / 2)
     middle = corner._replace(height=SAMPLE_SIDE, width=SAMPLE_SIDE)
     blend = Blend(level=float(frames.mean()), bell=bell_for(sensor, SCALE, len(frames)))
     parameters = choose_parameters(method, [(middle, views)], blend=blend, sensor=sensor, **psf)
+    window = Window.around(np.array([[0, 0], [columns, rows]])).padded(parameters.halo)
     sums = accumulate([window], views, blend, bands=1)[0].finish(blend)
-    return refine(sums, window, parameters)[0, :rows, :columns]
+    return refine(sums, window, parameters)[0, *Window(0, 0, rows, columns).within(window)]
 
 
 def reconstructions(sharp: np.ndarray) -> Iterator[tuple[str, np.ndarray, bool]]:

@@ -90,7 +90,11 @@ class Stack:
         return choose_parameters(method, sample, blend=self.blend, sensor=self.sensor, **psf)
 
     def refined(self, method="deblur", **psf):
-        return refine(self.sums(), self.window, self.parameters(method, **psf))
+        return self.tile(self.window, self.parameters(method, **psf))
+
+    def tile(self, tile, parameters):
+        window = tile.padded(parameters.halo)
+        return refine(self.sums(window), window, parameters)[:, *tile.within(window)]
 
     def gain(self, truth, method="deblur", **psf):
         """In decibels over the plain division."""

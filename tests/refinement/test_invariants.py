@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from tests.refinement.stacks import WINDOW, Stack, frames_of, picture, view
 from tilemosaic.geometry.grid import ALIGNMENT, Window
 from tilemosaic.geometry.matrices import similarity
-from tilemosaic.refinement.refine import Parameters, refine
+from tilemosaic.refinement.refine import Parameters
 
 METHODS = "deblur", "denoise", "discrete"
 WHOLE = Window(-160, -96, 288, 288)
@@ -26,7 +26,7 @@ def ragged(method, name):
         each.frame.samples[20:60, 30:70] = np.nan
     stack = Stack([each._replace(pose=similarity(-48, -112) @ each.pose) for each in views], WHOLE)
     parameters = stack.parameters(method)
-    return stack, parameters, refine(stack.sums(), WHOLE, parameters)
+    return stack, parameters, stack.tile(WHOLE, parameters)
 
 
 @pytest.mark.parametrize("name", ["camera", "astronaut"])
@@ -37,8 +37,7 @@ def test_a_tile_with_its_halo_equals_the_whole(method, name, steps):
     stack, parameters, whole = ragged(method, name)
     top, left, height, width = (ALIGNMENT * step for step in steps)
     tile = Window(WHOLE.top + top, WHOLE.left + left, height, width)
-    window = tile.padded(parameters.halo)
-    part = refine(stack.sums(window), window, parameters)[:, *tile.within(window)]
+    part = stack.tile(tile, parameters)
     tolerance = 1e-3 if method == "deblur" else 0
     np.testing.assert_allclose(part, whole[:, *tile.within(WHOLE)], rtol=0, atol=tolerance)
 
@@ -100,4 +99,4 @@ def test_an_empty_window_is_all_nan():
     stack, parameters, _ = ragged("deblur", "camera")
     far = WINDOW._replace(top=4096)
     for method in METHODS:
-        assert np.isnan(refine(stack.sums(far), far, replace(parameters, method=method))).all()
+        assert np.isnan(stack.tile(far, replace(parameters, method=method))).all()

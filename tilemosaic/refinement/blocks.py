@@ -36,6 +36,10 @@ class Blocks:
         arrays = self.corners, self.cover, self.share, self.scatter, self.spread
         return Blocks(self.side, *(array[chosen] for array in arrays))
 
+    def meeting(self, part: Window) -> "Blocks":
+        reach = self.corners + self.side > (part.top, part.left)
+        return self[(reach & (self.corners < (part.bottom, part.right))).all(axis=1)]
+
     def batches(self) -> Iterator["Blocks"]:
         count = max(BATCH_PIXELS // self.side**2, 1)
         return (self[first : first + count] for first in range(0, len(self), count))

@@ -25,10 +25,11 @@ GAMMA = 0.7  # of the adaptive function, over the block's mean squared differenc
 
 
 def deblur(fused: np.ndarray, sums: Sums, window: Window, parameters: Parameters) -> np.ndarray:
-    """Restore `fused` (bands, rows, columns), the ratio of a window's sums."""
+    """Restore `fused` (bands, rows, columns), the ratio of a window's sums, inside its halo."""
     components = to_components(fused, len(parameters.noise))
     change = np.zeros_like(components)
-    for blocks in find_blocks(sums, window, parameters.side).batches():
+    core = Window(0, 0, *window.shape).padded(-parameters.halo)
+    for blocks in find_blocks(sums, window, parameters.side).meeting(core).batches():
         blocks.add(_changes(blocks.cut(components), blocks, parameters), change)
     change *= parameters.confidence
     return fused + to_bands(change, len(fused))

@@ -13,8 +13,8 @@ __all__ = ["Method", "Parameters", "divide", "refine"]
 def refine(sums: Sums, window: Window, parameters: Parameters) -> np.ndarray:
     """The picture of `window`, as float32 (bands, rows, columns); NaN where nothing was seen.
 
-    Pixels at least `parameters.halo` inside the window do not depend on where it ends.
-    `sums.std_error` is not read.
+    The outer `parameters.halo` pixels are left unfinished, for the caller to crop. The others do
+    not depend on where the window ends. `sums.std_error` is not read.
     """
     fused = divide(sums)
     if parameters.method == "none":

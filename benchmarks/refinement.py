@@ -1,0 +1,90 @@
+"""What deblurring costs, and how often it does harm. Run it from the project's folder.
+
+python -m benchmarks.refinement cost STORE
+python -m benchmarks.refinement harm [CASES]
+"""
+
+import sys
+import time
+from collections import defaultdict
+
+import cv2
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from tests.refinement.stacks import Stack, frames_of, picture
+from tilemosaic.geometry.grid import Window
+from tilemosaic.pipeline.fusing import read_sums
+from tilemosaic.pipeline.plan import BLOCK
+from tilemosaic.refinement.refine import Parameters, divide, refine
+from tilemosaic.store.store import Store
+
+SCENES = "camera", "astronaut", "coffee", "chelsea", "rocket", "brick", "grass", "gravel", "coins"
+LENSES = {"soft lens": 0.6, "sharp lens": 0.3, "square pixels only": 0.0, "point samples": None}
+MOTIONS = {}, {"turn": 0}, {"turn": 0, "shift": 0}
+
+
+def cpu_seconds(function, *arguments):
+    start = time.process_time()
+    function(*arguments)
+    return time.process_time() - start
+
+
+def back_project_once(fused):
+    """The yardstick: the two blurs of one Irani-Peleg iteration, without its warps."""
+    for band in fused:
+        cv2.GaussianBlur(band - cv2.GaussianBlur(band, (0, 0), 2), (0, 0), 2)
+
+
+def cost(address):
+    """Refine a finished store's sums again, block by block as a run does."""
+    store = Store.open(address)
+    parameters = Parameters(**store.attributes["parameters"]["refine"])
+    whole = store.layout.grid.window
+    ours, yardstick, pixels = 0.0, 0.0, 0
+    for top in range(whole.top, whole.bottom, BLOCK):
+        for left in range(whole.left, whole.right, BLOCK):
+            block = Window(top, left, BLOCK, BLOCK)
+            window = block.padded(parameters.halo)
+            sums = read_sums(store.layers(), window)
+            if not pixels:
+                refine(sums, window, parameters)  # compiles
+            ours += cpu_seconds(refine, sums, window, parameters)
+            yardstick += cpu_seconds(back_project_once, np.nan_to_num(divide(sums)))
+            pixels += np.count_nonzero(sums.weight[block.within(window)])
+    print(f"{parameters.method}: {ours / pixels * 1e6:.2f} CPU s for each seen megapixel,")
+    print(f"as much as {ours / yardstick:.0f} pairs of Gaussian blurs")
+
+
+def harm(cases="600"):
+    """The default's gain over the plain division, for random scenes, sensors and motions."""
+    rng, gains = np.random.default_rng(0), defaultdict(list)
+
+    def any_of(*choices):
+        return choices[rng.integers(len(choices))]
+
+    for seed in range(int(cases)):
+        truth, lens = picture(any_of(*SCENES)), any_of(*LENSES)
+        truth = truth.mean(axis=2) if truth.ndim == 3 else truth
+        views = frames_of(
+            truth,
+            scale=any_of(1, 2, 3, 4),
+            count=any_of(1, 2, 4, 10, 30, 100),
+            noise=any_of(0.5, 2, 8, 25, "speckle"),
+            lens=LENSES[lens],
+            seed=seed,
+            **any_of(*MOTIONS),
+        )
+        gains[lens].append(Stack(views).gain(truth))
+    for lens in LENSES:
+        found = np.array(gains[lens])
+        print(
+            f"{lens:20} mean {found.mean():+.2f} dB, worst {found.min():+.2f} dB,"
+            f" {np.sum(found < -0.2)} of {len(found)} below -0.2 dB"
+        )
+
+
+if __name__ == "__main__":
+    cv2.setNumThreads(1)
+    with threadpool_limits(1):
+        {"cost": cost, "harm": harm}[sys.argv[1]](*sys.argv[2:])
