@@ -122,10 +122,10 @@ def test_damage_is_found_and_mended(reference, store, pattern, harm):
 def test_a_full_disk_leaves_a_store_that_resumes(recording, reference, tmp_path, monkeypatch):
     put = Disk.put
 
-    def fill_up(self, items):
+    def fill_up(self, items, **options):
         if any(key.startswith("mosaic/c") for key in items):
             raise OSError(errno.ENOSPC, "No space left on device")
-        put(self, items)
+        put(self, items, **options)
 
     with monkeypatch.context() as patch, pytest.raises(NoSpaceError, match="free some space"):
         patch.setattr(Disk, "put", fill_up)

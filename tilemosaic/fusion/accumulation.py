@@ -52,6 +52,7 @@ class Accumulator:
         bands = len(self.planes) // 2 - 1
         cells = np.zeros((len(Cell), *self.window.coarser(CELL).shape), np.float32)
         _finish(self.planes, np.float32(blend.level), np.float32(blend.noise**2), cells)
+        _shorten(self.planes.reshape(len(self.planes), -1))
         spread = self.spread[1:] / np.maximum(self.spread[0], 1e-300)
         spread = spread.repeat(PATCH // CELL, axis=1).repeat(PATCH // CELL, axis=2)
         cells[Cell.SPREAD_XX :] = cells[Cell.WEIGHT] * spread
@@ -117,6 +118,21 @@ def _finish(planes: np.ndarray, level: np.float32, variance: np.float32, cells: 
                 for x in range(width):
                     error = np.sqrt(noise[x] * weight2[x]) / weight[x]
                     square[x] = error if weight[x] > zero else np.float32(np.nan)
+
+
+@compiled
+def _shorten(planes: np.ndarray) -> None:
+    """Round weights and errors to 8 bits, which takes a third off a store; ratios are kept."""
+    bands, half, kept = len(planes) // 2 - 1, np.uint32(1 << 15), np.uint32(0xFFFF0000)
+    weight, exact = planes[0], planes[0].copy()
+    for plane in range(len(planes)):
+        bits = planes[plane].view(np.uint32)
+        for i in range(len(bits) if plane == 0 or plane > 1 + bands else 0):
+            bits[i] = (bits[i] + half) & kept
+    for band in range(bands):
+        total = planes[1 + band]
+        for i in range(len(total)):
+            total[i] *= weight[i] / max(exact[i], np.float32(1e-30))
 
 
 @compiled

@@ -123,6 +123,7 @@ def _carry_out(store: Store, parts: list[Part], settings: Settings, resources: R
             build(work, parts, settings, memory, resources.announce)
             lease.check()
             work.revoke_unused()
+            store.storage.flush()
             timings = {stage: round(seconds, 3) for stage, seconds in work.timings.items()}
             store.update(complete=True, timings=timings)
     return store

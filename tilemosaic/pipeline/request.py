@@ -108,7 +108,7 @@ class Part:
     def keep_tables(self, store: Store) -> None:
         for name, table in (self.entry.poses, self.poses), (self.entry.nav, self.log):
             if name:
-                store.table(name).write(to_arrays(table))
+                store.table(name).write(to_arrays(table), wait=True)
 
 
 @dataclass(frozen=True)

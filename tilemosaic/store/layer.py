@@ -88,5 +88,5 @@ def write_tiles(tiles: Iterable[tuple[Layer, Window, np.ndarray | None]]) -> dic
         paths.append(layer.path)
         rows.append((tile.top, tile.left, checksum(data)))
     storage.delete(key for key, data in chunks.items() if data is None)
-    storage.put({key: data for key, data in chunks.items() if data is not None})
+    storage.put({key: data for key, data in chunks.items() if data is not None}, wait=False)
     return {"layers": np.array(paths), "chunks": np.array(rows)}

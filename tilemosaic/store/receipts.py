@@ -43,10 +43,10 @@ class Receipt:
     def key(self) -> str:
         return f"{FOLDER}/{self.stage}/{self.fingerprint}"
 
-    def write(self, arrays: Arrays) -> None:
+    def write(self, arrays: Arrays, *, wait: bool = False) -> None:
         buffer = io.BytesIO()
         np.savez(buffer, allow_pickle=False, **arrays)
-        self.storage.put({self.key: buffer.getvalue()})
+        self.storage.put({self.key: buffer.getvalue()}, wait=wait)
 
     def load(self, *names: str) -> dict[str, np.ndarray]:
         """The named arrays, or all."""

@@ -23,8 +23,13 @@ class Storage(Protocol):
 
     def get(self, key: str) -> bytes | None: ...
 
-    def put(self, items: Mapping[str, bytes]) -> None:
-        """Write values. Once this returns, they survive a power cut."""
+    def put(self, items: Mapping[str, bytes], *, wait: bool = True) -> None:
+        """Write values. They survive a power cut once this returns; without `wait`, after `flush`.
+
+        Chunks and receipts need not wait, because a resumed run checks them against checksums.
+        """
+
+    def flush(self) -> None: ...
 
     def create(self, key: str, value: bytes) -> bool:
         """Write a value unless the key exists, and say whether it was written."""
@@ -70,20 +75,28 @@ class Disk:
         except (FileNotFoundError, NotADirectoryError):
             return None
 
-    def put(self, items: Mapping[str, bytes]) -> None:
+    def put(self, items: Mapping[str, bytes], *, wait: bool = True) -> None:
         ending = f".{secrets.token_hex(4)}{PARTIAL}"
         partials = {self._prepared(key + ending): self.root / key for key in items}
         try:
             for partial, value in zip(partials, items.values(), strict=True):
-                partial.write_bytes(value)
-            self._sync(partials)
+                with partial.open("wb") as file:
+                    file.write(value)
+                    if self.durable and hasattr(os, "posix_fadvise"):  # starts the disk, unwaited
+                        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            self._sync(partials if wait else ())
             for partial, path in partials.items():
                 partial.replace(path)
         except OSError:
             for partial in partials:
                 partial.unlink(missing_ok=True)
             raise
-        self._sync_folders(partials.values())
+        self._sync_folders(partials.values() if wait else ())
+
+    def flush(self) -> None:
+        files = [self.root / key for key in self.list_keys() if not key.endswith(PARTIAL)]
+        self._sync(files)
+        self._sync_folders(files)
 
     def create(self, key: str, value: bytes) -> bool:
         try:
@@ -146,9 +159,12 @@ class ObjectStorage:
             return system.cat_file(root + key)
         return None
 
-    def put(self, items: Mapping[str, bytes]) -> None:
+    def put(self, items: Mapping[str, bytes], *, wait: bool = True) -> None:
         with self._reached() as (system, root):
             system.pipe({root + key: value for key, value in items.items()})
+
+    def flush(self) -> None:
+        """An object is safe once it is written."""
 
     def create(self, key: str, value: bytes) -> bool:
         with self._reached() as (system, root), suppress(FileExistsError):
