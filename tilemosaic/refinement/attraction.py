@@ -46,7 +46,8 @@ def with_least_risk(parameters: Parameters, patches: Sequence[Patch], blend: Ble
     while best != point:
         point = best
         best = min(((point[0] + i, point[1] + j) for i, j in MOVES), key=lambda at: risk(*at))
-    return candidate(*best)
+    # SURE aims at the fused picture without noise, which is already blurred: so smooth less.
+    return candidate(best[0] - 1, best[1])
 
 
 def with_labels(parameters: Parameters, patches: Sequence[Patch]) -> Parameters:

@@ -21,6 +21,7 @@ from tilemosaic.refinement.wiener import alias_power, noise_power, noise_to_scen
 
 MOMENTUM = 0.8
 STIFFNESS = 1.7  # of the prior away from discontinuities, over that of the Wiener filter
+STIFFENING, LEAST_CLEAR = 0.22, 0.02  # it grows with this power as clear frequencies get fewer
 GAMMA = 0.7  # of the adaptive function, over the block's mean squared difference of neighbours
 
 
@@ -67,7 +68,7 @@ def _adapt(
     gamma = GAMMA * (blocks.periodogram(estimate) * along_axes).mean(axis=(1, 2)) + 1e-20
     # The fewer frequencies rise above the noise, the more of what looks like an edge is noise.
     clear = (passed > prior).mean(axis=(1, 2), keepdims=True, dtype=np.float32)
-    prior = prior * (STIFFNESS * np.maximum(clear, 0.02) ** -0.3)
+    prior = prior * (STIFFNESS * np.maximum(clear, LEAST_CLEAR) ** -STIFFENING)
     scale = 1 / (passed + prior)
     data, held = data * scale, prior * scale
     ahead = estimate
