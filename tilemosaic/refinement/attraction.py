@@ -6,8 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from tilemosaic.fusion.accumulation import View, accumulate
-from tilemosaic.fusion.weighing import Blend
+from tilemosaic.refinement.deblur import deblur
 from tilemosaic.refinement.icm import denoise, samples_in
 from tilemosaic.refinement.parameters import Parameters
 from tilemosaic.refinement.patches import Patch
@@ -15,20 +14,18 @@ from tilemosaic.refinement.refine import divide
 
 LABELS = 256
 CONVEX_BAND = 1.0  # standard errors: a neighbour that differs by more lies across a discontinuity
-NUDGE = 0.3  # of the noise: the size of the probe
 MOVES = (0, 0), (1, 0), (-1, 0), (0, 1), (0, -1), (1, -1), (-1, 1)
 
 
-def with_least_risk(parameters: Parameters, patches: Sequence[Patch], blend: Blend) -> Parameters:
-    """For `denoise`: walk downhill on Stein's unbiased estimate of the squared error (SURE).
+def with_least_error(parameters: Parameters, patches: Sequence[Patch]) -> Parameters:
+    """For `denoise`: walk downhill on its distance from the deblurred patches.
 
-    Its probe is noise added to the frames themselves, so it is correlated as the real noise is.
+    They stand in for the scene. Estimates of the risk that know nothing of the blur, such as
+    Stein's, aim at the blurred picture instead, and smooth too much.
     """
     fused, samples = _stacked(patches)
-    rng, size = np.random.default_rng(0), NUDGE * parameters.variance**0.5
-    moved = np.hstack([_nudged(patch, size, rng, blend) for patch in patches])
-    probe = moved - fused
-    pixel_variance = float(np.nanmean(probe**2)) / NUDGE**2
+    scene = np.hstack([_deblurred(patch, parameters) for patch in patches])
+    pixel_variance = _pixel_variance(parameters, samples)
     if not pixel_variance:
         return replace(parameters, beta=0.0)
 
@@ -36,18 +33,16 @@ def with_least_risk(parameters: Parameters, patches: Sequence[Patch], blend: Ble
         return replace(parameters, gamma=pixel_variance * 4.0**edge, beta=2.0**strength * 4.0**edge)
 
     @cache
-    def risk(strength: int, edge: int) -> float:
+    def error(strength: int, edge: int) -> float:
         if abs(strength) > 9 or not -3 < edge < 6:
             return np.inf
-        result, response = (denoise(y, samples, candidate(strength, edge)) for y in (fused, moved))
-        return float(np.nanmean((result - fused) ** 2 + 2 / NUDGE**2 * probe * (response - result)))
+        return float(np.nanmean((denoise(fused, samples, candidate(strength, edge)) - scene) ** 2))
 
     point, best = None, (-2, 2)
     while best != point:
         point = best
-        best = min(((point[0] + i, point[1] + j) for i, j in MOVES), key=lambda at: risk(*at))
-    # SURE aims at the fused picture without noise, which is already blurred: so smooth less.
-    return candidate(best[0] - 1, best[1])
+        best = min(((point[0] + i, point[1] + j) for i, j in MOVES), key=lambda at: error(*at))
+    return candidate(*best)
 
 
 def with_labels(parameters: Parameters, patches: Sequence[Patch]) -> Parameters:
@@ -56,7 +51,7 @@ def with_labels(parameters: Parameters, patches: Sequence[Patch]) -> Parameters:
     extent = float(np.nanmax(fused) - np.nanmin(fused))
     eight_bit = patches[0].views[0].frame.samples.dtype == np.uint8
     step = 1.0 if eight_bit or not extent else extent / (LABELS - 1)
-    error = float(parameters.variance / np.median(samples[samples > 0])) ** 0.5 / step
+    error = _pixel_variance(parameters, samples) ** 0.5 / step
     gamma = 3 * (CONVEX_BAND * error) ** 2 + 1
     return replace(parameters, step=step, gamma=gamma, beta=potts_beta(np.round(fused / step)))
 
@@ -84,12 +79,9 @@ def _stacked(patches: Sequence[Patch]) -> tuple[np.ndarray, np.ndarray]:
     return fused, np.vstack([samples_in(patch.sums) for patch in patches])
 
 
-def _nudged(patch: Patch, size: float, rng: np.random.Generator, blend: Blend) -> np.ndarray:
-    def nudge(view: View) -> View:
-        noise = size * rng.standard_normal(view.frame.samples.shape, np.float32)
-        return view._replace(frame=replace(view.frame, samples=view.frame.samples + noise))
+def _pixel_variance(parameters: Parameters, samples: np.ndarray) -> float:
+    return float(parameters.variance / np.median(samples[samples > 0]))
 
-    bands = len(patch.sums.weighted_sum)
-    return divide(
-        accumulate([patch.window], map(nudge, patch.views), blend, bands)[0].finish(blend)
-    )
+
+def _deblurred(patch: Patch, parameters: Parameters) -> np.ndarray:
+    return deblur(divide(patch.sums), patch.sums, patch.window, parameters, halo=0)

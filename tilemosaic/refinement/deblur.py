@@ -25,11 +25,13 @@ STIFFENING, LEAST_CLEAR = 0.22, 0.02  # it grows with this power as clear freque
 GAMMA = 0.7  # of the adaptive function, over the block's mean squared difference of neighbours
 
 
-def deblur(fused: np.ndarray, sums: Sums, window: Window, parameters: Parameters) -> np.ndarray:
-    """Restore `fused` (bands, rows, columns), the ratio of a window's sums, inside its halo."""
+def deblur(
+    fused: np.ndarray, sums: Sums, window: Window, parameters: Parameters, *, halo: int
+) -> np.ndarray:
+    """Restore `fused` (bands, rows, columns), the ratio of a window's sums, inside a halo."""
     components = to_components(fused, len(parameters.noise))
     change = np.zeros_like(components)
-    core = Window(0, 0, *window.shape).padded(-parameters.halo)
+    core = Window(0, 0, *window.shape).padded(-halo)
     for blocks in find_blocks(sums, window, parameters.side).meeting(core).batches():
         blocks.add(_changes(blocks.cut(components), blocks, parameters), change)
     change *= parameters.confidence

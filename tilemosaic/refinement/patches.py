@@ -29,9 +29,12 @@ class Patch:
     halves: tuple[Sums, Sums]  # of every other view
 
     @classmethod
-    def fuse(cls, window: Window, views: Sequence[View], blend: Blend, sensor: Sensor) -> Self:
+    def fuse(
+        cls, window: Window, views: Sequence[View], blend: Blend, sensor: Sensor, effort: int
+    ) -> Self:
+        """Read a bounded number of the views, which `effort` multiplies."""
         affordable = MOST_VALUES // (sensor.shape[0] * sensor.shape[1] * sensor.bands)
-        count = min(max(affordable, LEAST_VIEWS), MOST_VIEWS, len(views))
+        count = min(effort * min(max(affordable, LEAST_VIEWS), MOST_VIEWS), len(views))
         # The first and the last views often only graze the window.
         chosen = [views[(2 * k + 1) * len(views) // (2 * count)] for k in range(count)]
         even, odd = (accumulate([window], chosen[k::2], blend, sensor.bands)[0] for k in range(2))

@@ -22,7 +22,7 @@ def refine(sums: Sums, window: Window, parameters: Parameters) -> np.ndarray:
     if parameters.method == "deblur":
         from tilemosaic.refinement.deblur import deblur  # SciPy's FFT is slow to import
 
-        return deblur(fused, sums, window, parameters)
+        return deblur(fused, sums, window, parameters, halo=parameters.halo)
     sweeps = denoise if parameters.method == "denoise" else discrete
     return sweeps(fused, samples_in(sums), parameters)
 

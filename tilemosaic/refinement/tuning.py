@@ -10,7 +10,7 @@ from tilemosaic.fusion.sums import Cell
 from tilemosaic.fusion.weighing import Blend
 from tilemosaic.geometry.grid import Window
 from tilemosaic.geometry.sensor import Sensor
-from tilemosaic.refinement.attraction import with_labels, with_least_risk
+from tilemosaic.refinement.attraction import with_labels, with_least_error
 from tilemosaic.refinement.noise import with_noise
 from tilemosaic.refinement.parameters import Method, Parameters
 from tilemosaic.refinement.patches import Patch
@@ -21,6 +21,7 @@ from tilemosaic.refinement.spectra import footprints
 SAMPLE_SIDE = 192  # of each sample window, in pixels
 SAMPLE_WINDOWS = 4
 SIDES = 64, 128, 256  # that a block can have; the last is too large to be measured in a window
+DENOISE_EFFORT = 8  # its beta suits only stacks about as deep as those it was chosen on
 BLOCK_SAMPLES = 14  # the least that a block should be wide
 
 
@@ -42,7 +43,8 @@ def choose_parameters(
     """
     if method == "none":
         return Parameters()
-    patches = [Patch.fuse(window, views, blend, sensor) for window, views in sample]
+    effort = DENOISE_EFFORT if method == "denoise" else 1
+    patches = [Patch.fuse(window, views, blend, sensor, effort) for window, views in sample]
     patches = [patch for patch in patches if patch.sums.weight.any()]
     if not patches:
         return Parameters()
@@ -59,7 +61,7 @@ def choose_parameters(
         parameters = replace(parameters, psf=psf, aperture=aperture, kept_psf=kept_psf)
         parameters = with_noise(parameters, patches, sensor, blend)
     if method == "denoise":
-        return with_least_risk(parameters, patches, blend)
+        return with_least_error(parameters, patches)
     if method == "discrete":
         return with_labels(parameters, patches)
     return replace(parameters, side=side)
