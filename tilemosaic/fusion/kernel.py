@@ -21,7 +21,9 @@ TENT = (0.0, 0.0, 0.0)  # bilinear: it puts no feature out of place, as registra
 BELL = (1.0, -1.0, -1.0)  # (1 - d^2)^2, close to a Gaussian
 NARROW = (-3.0, 3.0, -1.0)  # (1 - d)^4: it keeps the finest detail, given frames enough to fill in
 
-RUN = 256  # pixels worked at a time; a constant, so the compiler sees that buffers do not overlap
+# Pixels worked at a time. A constant lets the compiler see that buffers do not overlap, and one that
+# is no power of two keeps them out of each other's way in the cache.
+RUN = 528
 BEAM_DEGREE = 7
 ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
 
@@ -90,10 +92,10 @@ def splat(
     x_origin, y_origin = int(x_low), int(y_low)
     inverse = inverse_from(pose, x_origin, y_origin)
     pairs = frame.samples.reshape(bands, rows * columns * 2).view(np.uint64)
-    cells = np.empty(RUN, np.uint32)
-    shares = np.empty(4 * RUN, np.float32)
-    fetched = np.empty(4 * RUN, np.uint64)
-    taps = fetched.view(np.float32)
+    buffer = np.empty(13 * RUN + 16, np.float32)
+    buffer = buffer[16 - np.int64(buffer.ctypes.data) // 4 % 16 :]  # from the start of a cache line
+    shares, taps = buffer[: 4 * RUN], buffer[4 * RUN : 12 * RUN]
+    cells, fetched = buffer[12 * RUN :].view(np.uint32), taps.view(np.uint64)
     for y in range(max(y_origin - top, 0), min(int(y_high) - top + 1, sums.shape[1])):
         low, high = _span(corners, y + top)
         first = max(int(low) - left, 0) // ALIGNMENT * ALIGNMENT

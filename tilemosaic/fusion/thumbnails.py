@@ -16,14 +16,21 @@ PROBE = 192  # the side of the middle part in which sharpness and noise are meas
 
 def thumbnail(frame: Frame) -> np.ndarray:
     """Cell means (bands + 1, SIDE, SIDE); the last plane is each cell's share of valid samples."""
-    values, valid = frame.samples.astype(np.float32, order="C"), frame.sensor.valid
-    if frame.samples.dtype.kind == "f":
-        valid = valid & np.isfinite(values).reshape(*valid.shape, -1).all(axis=2)
-    share = np.ones((SIDE, SIDE), np.float32)
-    if not valid.all():
-        values[~valid] = 0
-        share = _cell_means(valid.astype(np.float32))[0]
-    return np.stack([*(_cell_means(values) / np.maximum(share, 1e-6)), share])
+    values = np.ascontiguousarray(frame.samples).astype(np.float32)
+    invalid, share = _coverage(frame.sensor)
+    if frame.samples.dtype.kind == "f" and not (finite := np.isfinite(values)).all():
+        valid = frame.sensor.valid & finite.reshape(*frame.sensor.shape, -1).all(axis=2)
+        invalid, share = ~valid, _cell_means(valid.astype(np.float32))
+    if invalid is not None:
+        values[invalid] = 0
+    return np.concatenate([_cell_means(values) / np.maximum(share, 1e-6), share])
+
+
+@lru_cache(maxsize=16)
+def _coverage(sensor: Sensor) -> tuple[np.ndarray | None, np.ndarray]:
+    """The samples that are not valid, if any, and each cell's share of those that are."""
+    valid = sensor.valid
+    return None if valid.all() else ~valid, _cell_means(valid.astype(np.float32))
 
 
 @lru_cache(maxsize=16)

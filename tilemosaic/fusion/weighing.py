@@ -51,8 +51,7 @@ def weigh(frame: Frame, light: Light, blend: Blend) -> Weighted:
     """A frame's levelled values, less `blend.level`, with their weights."""
     sensor = frame.sensor
     if blend.rule == "map":
-        shading, base = _fixed_parts(light.shading, _at_surface(sensor), blend.best_view)
-        rows = light.trust * _row_weights(sensor)
+        shading, base, rows = _weights(light.shading, sensor, blend.best_view)
     else:
         light = Light.even(sensor)
         shading, _ = _fixed_parts(light.shading, _at_surface(sensor), 0.0)
@@ -64,8 +63,8 @@ def weigh(frame: Frame, light: Light, blend: Blend) -> Weighted:
     values.flags.writeable = False  # one compiled version then serves every reader
     samples = np.empty((sensor.bands, sensor.shape[0] + 2, sensor.shape[1] + 2, 2), np.float32)
     down, across = _exposure_profiles(light.exposure, sensor)
-    level = np.float32(blend.level)
-    _level(values, shading, down, across, sensor.decibels, base, rows, level, samples)
+    level, trust = np.float32(blend.level), np.float32(light.trust)
+    _level(values, shading, down, across, sensor.decibels, base, rows, trust, level, samples)
     return Weighted(samples, *lens_of(sensor))
 
 
@@ -81,7 +80,11 @@ def _reduced_lens(sensor: Sensor, rows: int, columns: int) -> tuple[np.ndarray, 
     return lens_of(sensor.reduced(rows, columns))
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=4)
+def _weights(shading: Shading, sensor: Sensor, best_view: float) -> tuple[np.ndarray, ...]:
+    return *_fixed_parts(shading, _at_surface(sensor), best_view), _row_weights(sensor)
+
+
 def _at_surface(sensor: Sensor) -> Sensor:
     """The sensor without its altitude, which may differ in every frame."""
     return replace(sensor, altitude=0.0) if isinstance(sensor, Polar) else sensor
@@ -89,7 +92,8 @@ def _at_surface(sensor: Sensor) -> Sensor:
 
 def _exposure_profiles(exposure: np.ndarray, sensor: Sensor) -> tuple[np.ndarray, np.ndarray]:
     """A frame's own illumination is separable: its course down the rows, and across them."""
-    down, across = (exposure @ terms for terms in _separable_terms(sensor.shape))
+    of_rows, of_columns = _separable_terms(sensor.shape)
+    down, across = exposure.dot(of_rows), exposure.dot(of_columns)
     return (down, across) if sensor.decibels else (np.exp(down), np.exp(across))
 
 
@@ -136,7 +140,6 @@ def _fade(depth: np.ndarray, width: float) -> np.ndarray:
     return np.maximum(share**2 * (3 - 2 * share), LEAST_FEATHER).astype(np.float32)
 
 
-@lru_cache(maxsize=64)
 def _row_weights(sensor: Sensor) -> np.ndarray:
     """A sonar's rows count by their samples for each area, and fade into the water column."""
     count = sensor.shape[0]
@@ -158,13 +161,14 @@ def _level(
     additive: bool,
     base: np.ndarray,
     rows: np.ndarray,
+    trust: np.float32,
     level: np.float32,
     samples: np.ndarray,
 ) -> None:
     height, width, bands = values.shape
     line, known = np.empty(width, np.float32), np.empty(width, np.float32)
     for row in range(height):
-        raw, row_weight = values[row].reshape(-1), np.float32(rows[row])
+        raw, row_weight = values[row].reshape(-1), rows[row] * trust
         for column in range(width):
             known[column] = base[row, column] * row_weight
         for i in range(width * bands if raw.itemsize > 2 else 0):
@@ -181,8 +185,7 @@ def _level(
             out = samples[band, row + 1].reshape(-1)
             for column in range(width):
                 offset, gain = fixed[column] + own[column] + lit, fixed[column] * own[column] * lit
-                trust = np.float32(1) / max(gain * gain, PRIOR)
-                scaled = (line[column] - level * gain) * gain * trust
+                scaled = (line[column] - level * gain) * gain / max(gain * gain, PRIOR)
                 value = line[column] - offset - level if additive else scaled
                 out[2 * column + 2] = value if known[column] > 0 else np.float32(0)
                 out[2 * column + 3] = known[column]

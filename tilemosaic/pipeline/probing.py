@@ -34,11 +34,11 @@ def camera_model(work: Work, frames: Frames) -> Model | None:
 
 def lie_far_apart(frames: Frames, fixes: Fixes) -> bool:
     """Whether navigation shows a sonar's frames to be single shots, which cannot be tracked."""
-    sensor, steps = frames.sensors[0], abs(np.diff(fixes.position))
+    sensor = frames.sensors[0]
     if (abs(np.diff(frames.table["time"])) < STILLS_INTERVAL).any() or not sensor.metres_per_unit:
         return False
     size = np.ptp(sensor.outline, axis=0).max() * sensor.metres_per_unit
-    return (steps > FAR_APART * size).sum() > len(steps) / 2
+    return fixes.stride > FAR_APART * size
 
 
 def estimate_altitudes(work: Work, frames: Frames) -> tuple[Frames, tuple[str, ...]]:

@@ -16,7 +16,6 @@ from tilemosaic.pipeline.scene import Scene
 from tilemosaic.pipeline.settings import Settings
 from tilemosaic.pipeline.work import Work
 from tilemosaic.refinement.refine import Parameters, refine
-from tilemosaic.refinement.tuning import SAMPLE_SIDE, SAMPLE_WINDOWS, choose_parameters
 from tilemosaic.store.layer import Layer, write_tiles
 from tilemosaic.store.receipts import Arrays, fingerprint
 from tilemosaic.store.records import from_arrays, to_arrays
@@ -35,12 +34,15 @@ def tune(
     """Choose the parameters from a few windows. The footprints are on the lattice."""
     if settings.refine == "none":
         return Parameters()
-    sample = [(window, scene_of(frames)) for window, frames in _sample(footprints, grid).items()]
+    from tilemosaic.refinement import tuning  # SciPy's FFT is slow to import
+
+    windows = _sample(footprints, grid, tuning.SAMPLE_WINDOWS, tuning.SAMPLE_SIDE)
+    sample = [(window, scene_of(frames)) for window, frames in windows.items()]
     frames = sample[0][1].frames
     psf = settings.psf or frames.psf
     inputs = [(window, scene.frames.digests(), scene.poses) for window, scene in sample]
     name = fingerprint(settings.refine, psf, astuple(blend), *(x for each in inputs for x in each))
-    choose = partial(choose_parameters, settings.refine, sample, blend=blend, psf=psf)
+    choose = partial(tuning.choose_parameters, settings.refine, sample, blend=blend, psf=psf)
     task = partial(_chosen, partial(choose, sensor=frames.sensor(0)))
     return from_arrays(Parameters, work.run_one("tuning", name, task))
 
@@ -68,18 +70,18 @@ def refine_all(
     return {tile: name for block, name in zip(blocks, fingerprints, strict=True) for tile in block}
 
 
-def _sample(footprints: Footprints, grid: Grid) -> dict[Window, np.ndarray]:
+def _sample(footprints: Footprints, grid: Grid, count: int, side: int) -> dict[Window, np.ndarray]:
     """Windows under the middle of a few frames, with the frames that touch them."""
     boxes = footprints.boxes()
     sample = {}
-    for box in boxes[spread(np.flatnonzero(np.isfinite(boxes[:, 0])), SAMPLE_WINDOWS)]:
-        corner = Window.around((box[:2] + box[2:] - SAMPLE_SIDE) / 2 + 8)
-        window = Window(corner.top, corner.left, SAMPLE_SIDE, SAMPLE_SIDE)
+    for box in boxes[spread(np.flatnonzero(np.isfinite(boxes[:, 0])), count)]:
+        corner = Window.around((box[:2] + box[2:] - side) / 2 + 8)
+        window = Window(corner.top, corner.left, side, side)
         near = np.flatnonzero(
             (boxes[:, :2] < (window.right, window.bottom)).all(axis=1)
             & (boxes[:, 2:] > (window.left, window.top)).all(axis=1)
         )
-        touching = footprints.take(near).by_tile(Grid(window, SAMPLE_SIDE, grid.lattice))
+        touching = footprints.take(near).by_tile(Grid(window, side, grid.lattice))
         sample |= {tile: near[frames] for tile, frames in touching.items()}
     return sample
 

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any, Protocol, Self, overload
 
 import numpy as np
@@ -190,6 +191,7 @@ class Frames(Sequence[Frame]):
         return fingerprints
 
 
+@lru_cache(maxsize=64)
 def _at_altitude(sensor: Sensor, altitude: float) -> Sensor:
     return (
         replace(sensor, altitude=altitude) if altitude > 0 and isinstance(sensor, Polar) else sensor

@@ -13,7 +13,7 @@ from tilemosaic.geometry.grid import ALIGNMENT
 
 BLOCK = 8
 MARGIN = 3  # pixels by which a frame may move and stay wholly in view
-SETTLED = 0.02  # pixels; a smaller step ends the search
+SETTLED = 0.05  # pixels; a smaller step ends the search
 DAMPING = 1e-4
 LEAST_TRUST = 0.02
 CLEAR = 0.45  # share of the variance explained; beyond it relief, and not noise, limits a match

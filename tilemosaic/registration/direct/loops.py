@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from tilemosaic.geometry.matrices import Model, project
@@ -34,12 +35,13 @@ def propose(
     `group`. `travelled` is the way from the start, in the same units.
     """
     import shapely
-    from scipy.spatial import KDTree
 
     shapes = shapely.convex_hull(shapely.multipoints(outlines))
     areas, centres = shapely.area(shapes), outlines.mean(axis=1)
-    apart = np.column_stack([centres, group * 10 * (np.ptp(outlines) + 1)])
-    nearest = KDTree(apart).query(apart, np.arange(min(NEAREST, len(apart))) + 1)[1]
+    apart = np.column_stack([centres - centres[0], group * np.ptp(centres, axis=0).sum()])
+    # One exact k-d tree. SciPy's takes longer to import than a small survey does to close.
+    tree = cv2.flann.Index(points := apart.astype(np.float32), {"algorithm": 4})
+    nearest = tree.knnSearch(points, min(NEAREST, len(apart)), params={"checks": -1})[0]
     first, second = np.repeat(np.arange(len(apart)), nearest.shape[1]), np.sort(nearest).ravel()
     sizes = np.ptp(outlines, axis=1).max(axis=1)
     drift = DRIFT * abs(travelled[first] - travelled[second])

@@ -88,61 +88,69 @@ def _detail(
 ) -> np.ndarray:
     """One band: the samples less their local mean, and less the means of their range and beam."""
     bands, rows, columns, _ = samples.shape
-    detail = np.zeros((1, rows, columns, 2), np.float32)
-    flat = detail.reshape(-1)
+    values, seen = np.zeros((rows, columns), np.float32), np.empty((rows, columns), np.float32)
+    flat, known, first = values.reshape(-1), seen.reshape(-1), samples[0].reshape(-1)
     for band in range(bands):
         source = samples[band].reshape(-1)
         for i in range(len(flat)):
-            flat[i] += source[i]
-    if len(beams):
-        _remove_group_means(detail[0], beams)
-    _remove_local_mean(detail[0], down, across)
-    if len(ranges):
-        _remove_group_means(detail[0], ranges)
+            flat[i] += source[2 * i]
+    for i in range(len(flat)):
+        known[i] = first[2 * i + 1] > 0
+    _remove_group_means(values, seen, beams)
+    _remove_local_mean(values, seen, down, across)
+    _remove_group_means(values, seen, ranges)
     power = weight = 1e-30
-    for i in range(0, len(flat), 6):
-        power += flat[i] * flat[i] * flat[i + 1]
-        weight += flat[i + 1]
-    softness = np.float32(weight / (power * CLIP**2))
-    for i in range(len(flat) // 2):
-        flat[2 * i] /= np.sqrt(np.float32(1) + softness * flat[2 * i] * flat[2 * i])
-    return detail
+    for i in range(0, len(flat), 5):
+        power, weight = power + flat[i] * flat[i] * first[2 * i + 1], weight + first[2 * i + 1]
+    softness, detail = np.float32(weight / (power * CLIP**2)), np.empty(len(first), np.float32)
+    for i in range(len(flat)):
+        detail[2 * i] = flat[i] / np.sqrt(np.float32(1) + softness * flat[i] * flat[i])
+        detail[2 * i + 1] = first[2 * i + 1]
+    return detail.reshape(1, rows, columns, 2)
 
 
 @compiled
-def _remove_local_mean(samples: np.ndarray, down: int, across: int) -> None:
-    """A box mean of the valid samples, from a table of their running sums and counts."""
-    rows, columns, _ = samples.shape
-    table = np.zeros((rows + 1, columns + 1, 2))
-    for row in range(rows):
-        total = count = 0.0
+def _remove_local_mean(values: np.ndarray, seen: np.ndarray, down: int, across: int) -> None:
+    """A box mean of the valid samples: running sums down the columns, then sums along a row."""
+    rows, columns = values.shape
+    raw, running = values.copy(), np.zeros((2, columns + 2 * across))
+    total, count = running[0, across:], running[1, across:]
+    for row in range(-down, rows):
+        for edge, sign in (row + down, 1), (row - down - 1, -1):
+            for column in range(columns if 0 <= edge < rows else 0):
+                total[column] += sign * raw[np.uint64(edge), column]
+                count[column] += sign * seen[np.uint64(edge), column]
+        if row < 0:
+            continue
+        box_total = box_count = 0.0
+        for column in range(2 * across):
+            box_total, box_count = box_total + running[0, column], box_count + running[1, column]
         for column in range(columns):
-            total += samples[row, column, 0]
-            count += samples[row, column, 1] > 0
-            table[row + 1, column + 1, 0] = table[row, column + 1, 0] + total
-            table[row + 1, column + 1, 1] = table[row, column + 1, 1] + count
-    for row in range(rows):
-        above, below = table[max(row - down, 0)], table[min(row + down + 1, rows)]
-        for column in range(columns):
-            west = np.uint64(max(column - across, 0))
-            east = np.uint64(min(column + across + 1, columns))
-            if samples[row, column, 1] > 0:
-                total = below[east, 0] - below[west, 0] - above[east, 0] + above[west, 0]
-                count = below[east, 1] - below[west, 1] - above[east, 1] + above[west, 1]
-                samples[row, column, 0] -= total / count
+            box_total, box_count = (
+                box_total + total[column + across],
+                box_count + count[column + across],
+            )
+            values[row, column] -= seen[row, column] * box_total / max(box_count, 1)
+            box_total, box_count = box_total - running[0, column], box_count - running[1, column]
 
 
 @compiled
-def _remove_group_means(samples: np.ndarray, groups: np.ndarray) -> None:
+def _remove_group_means(values: np.ndarray, seen: np.ndarray, groups: np.ndarray) -> None:
     rows, columns = groups.shape
-    sums = np.zeros((rows + columns, 2), np.float32)
+    # Four sets of sums, so that neighbours in one group do not wait for each other.
+    sums, means = np.zeros((rows + columns, 4, 2), np.float32), np.empty(rows + columns, np.float32)
     for row in range(rows):
         for column in range(columns):
-            group = np.uint64(groups[row, column])
-            sums[group, 0] += samples[row + 1, column + 1, 0]
-            sums[group, 1] += samples[row + 1, column + 1, 1] > 0
+            group = np.uint32(groups[row, column])
+            sums[group, column & 3, 0] += values[row + 1, column + 1]
+            sums[group, column & 3, 1] += seen[row + 1, column + 1]
+    for group in range(len(sums)):
+        total = count = 0.0
+        for part in range(4):
+            total, count = total + sums[group, part, 0], count + sums[group, part, 1]
+        means[group] = total / max(count, 1)
     for row in range(rows):
         for column in range(columns):
-            if samples[row + 1, column + 1, 1] > 0:
-                group = np.uint64(groups[row, column])
-                samples[row + 1, column + 1, 0] -= sums[group, 0] / sums[group, 1]
+            values[row + 1, column + 1] -= (
+                seen[row + 1, column + 1] * means[np.uint32(groups[row, column])]
+            )
