@@ -42,6 +42,14 @@ def test_a_tile_with_its_halo_equals_the_whole(method, name, steps):
     np.testing.assert_allclose(part, whole[:, *tile.within(WHOLE)], rtol=0, atol=tolerance)
 
 
+@pytest.mark.parametrize("side", [128, 256])
+def test_large_blocks_tile_too(side):
+    stack, parameters, _ = ragged("deblur", "camera")
+    parameters, tile = replace(parameters, side=side), Window(-48, 16, 32, 48)
+    whole = stack.tile(WHOLE, parameters)[:, *tile.within(WHOLE)]
+    np.testing.assert_allclose(stack.tile(tile, parameters), whole, rtol=0, atol=1e-3)
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_exactly_the_seen_pixels_have_values(method):
     stack, _, whole = ragged(method, "camera")
