@@ -31,12 +31,9 @@ def whole_sonar_job(name, known):
         partial(cost_of, "-m", "benchmarks.script", path, RESULT, *["--known-poses"] * known),
     )
     ds, transform = xr.open_zarr(STORE), xr.open_zarr(STORE, group="frames")["transform"].values
-    print(
-        f"Sonar, {len(survey.frames)} frames, {'known poses, no refinement' if known else 'defaults'}"
-    )
-    print(
-        f"  tilemosaic    {ours}  {quality(survey, ds.mosaic.values, ds.x.values, ds.y.values, transform)}"
-    )
+    picture = ds.mosaic.values, ds.x.values, ds.y.values
+    print(f"Sonar, {len(transform)} frames,", "known poses, unrefined" if known else "defaults")
+    print(f"  tilemosaic    {ours}  {quality(survey, *picture, transform)}")
     print(f"  OpenCV script {theirs}  {quality(survey, **np.load(RESULT))}")
     print(f"  {theirs.wall / ours.wall:.2f} times as fast")
 

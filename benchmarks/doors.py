@@ -22,10 +22,8 @@ def main():
     for name in "small", "large":
         survey, path = surveys.sonar(name)
         command, lazy = paired(partial(fresh_run, path), partial(cost_of, "-c", LAZY, path))
-        print(f"{len(survey.frames):5} frames, command line {command}")
-        print(
-            f"{len(survey.frames):5} frames, lazy calls   {lazy} {lazy.wall / command.wall:.2f} times as long"
-        )
+        print(f"{len(survey.frames)} frames\n  command line {command}")
+        print(f"  lazy calls   {lazy} {lazy.wall / command.wall:.2f} times as long")
 
     print("--help", *paired(partial(cost_of, "-m", "tilemosaic", "--help"), repeats=5))
     with TemporaryDirectory() as cache:

@@ -48,7 +48,7 @@ def canvas():
     stack, poses, count = FOLDER / "strip.npy", FOLDER / "strip.csv", 7070
     np.save(stack, np.random.default_rng(0).integers(50, 200, (count, 256, 256), np.uint8))
     way = np.arange(count) * 200.0
-    # The grid starts at the mosaic's corner, so one frame to the side sets the track's offset in it.
+    # The grid starts at the mosaic's corner, so one frame to the side sets the track's offset.
     for title, angle, offset in [
         ("diagonal", np.pi / 4, 0),
         *(("axis", 0, y) for y in (64, 192, 320, 448)),

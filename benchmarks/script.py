@@ -99,7 +99,7 @@ def shift(fixed, moving):
     x, y = np.clip(cv2.minMaxLoc(surface)[3], 1, np.array(size[::-1]) - 2)
     lines = np.array([surface[y, x - 1 : x + 2], surface[y - 1 : y + 2, x]])
     fraction = (lines @ (-0.5, 0, 0.5)) / (lines @ (-1, 2, -1))
-    return (x, y) + fraction - np.array(size[::-1]) // 2
+    return fraction - np.array(size[::-1]) // 2 + np.array([x, y])
 
 
 def main(recording, result, *options):

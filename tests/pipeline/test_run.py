@@ -24,8 +24,9 @@ warnings.simplefilter("error")
 ds, tree = xr.open_zarr({str(reference)!r}), xr.open_datatree({str(reference)!r}, engine="zarr")
 assert ds.attrs["complete"] and ds.mosaic.dims == ("y", "x") and ds.mosaic.dtype == "float32"
 assert ds.x.dtype == "float64" and ds.y[0] > ds.y[1] and ds.x.attrs["units"] == "m"
-assert (ds.mosaic.notnull() == (ds.weight > 0)).all() and (ds.std_error.notnull() == (ds.weight > 0)).all()
-assert tree["frames"]["transform"].shape == (160, 3, 3) and set(tree["frames"]["reason"].values) == {{""}}
+assert (ds[["mosaic", "std_error"]].to_dataarray().notnull() == (ds.weight > 0)).all()
+assert tree["frames"]["transform"].shape == (160, 3, 3)
+assert set(tree["frames"]["reason"].values) == {{""}}
 assert tree["overviews/2"]["mosaic"].dims == ("y2", "x2") and "tilemosaic" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", program], check=True)
@@ -57,6 +58,15 @@ def test_neither_tiles_nor_workers_have_a_say(recording, reference, tmp_path, op
     ours, theirs = tilemosaic.run(recording, tmp_path / "m", **options), xr.open_zarr(reference)
     xr.testing.assert_equal(ours.drop_vars("mosaic"), theirs.drop_vars("mosaic"))
     xr.testing.assert_allclose(ours.mosaic, theirs.mosaic, atol=0.01)
+
+
+def test_tiles_have_no_say_where_the_track_turns(tmp_path):
+    survey = small_sonar(lawn_mower(lines=2, length=3, step=0.2))
+    options = {"poses": survey.poses, "resolution": 0.01}
+    small, large = (
+        tilemosaic.run(survey.frames, tmp_path / f"{n}", tile=n, **options) for n in (96, 2048)
+    )
+    xr.testing.assert_allclose(small, large, atol=0.01)
 
 
 @pytest.mark.parametrize(("dtype", "gain"), [(np.uint8, 1), (np.uint16, 200), (np.float32, 1e-3)])

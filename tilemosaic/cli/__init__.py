@@ -12,7 +12,7 @@ def main() -> None:
     """Exit status: 0 done, 2 wrong input or options, 130 interrupted, 1 anything else."""
     # Tasks are the threads. A BLAS pool would only spin beside them, from the moment it is loaded.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Imports and the compiler make millions of objects that live to the end; scanning them is waste.
+    # Imports and the compiler make many objects that live to the end; scanning them is waste.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     try:

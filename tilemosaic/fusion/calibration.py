@@ -53,7 +53,7 @@ def find_stripes(frames: Sequence[Frame]) -> np.ndarray:
     """The stripes of some frames of one setting; empty if they have no beams."""
     if not frames or stripes.ranges_and_beams(frames[0].sensor) is None:
         return np.empty(0, np.float32)
-    total, count = sum(stripes.beam_sums(*grey(frame), frame.sensor) for frame in frames)
+    total, count = np.sum([stripes.beam_sums(*grey(each), each.sensor) for each in frames], axis=0)
     if not frames[0].sensor.decibels:
         means = total / np.maximum(count, 1e-9)
         total = np.log(np.maximum(means, 0.05 * abs(means).mean() + 1e-30)) * count

@@ -21,8 +21,8 @@ TENT = (0.0, 0.0, 0.0)  # bilinear: it puts no feature out of place, as registra
 BELL = (1.0, -1.0, -1.0)  # (1 - d^2)^2, close to a Gaussian
 NARROW = (-3.0, 3.0, -1.0)  # (1 - d)^4: it keeps the finest detail, given frames enough to fill in
 
-# Pixels worked at a time. A constant lets the compiler see that buffers do not overlap, and one that
-# is no power of two keeps them out of each other's way in the cache.
+# Pixels worked at a time. A constant lets the compiler see that buffers do not overlap, and one
+# that is no power of two keeps them out of each other's way in the cache.
 RUN = 528
 BEAM_DEGREE = 7
 ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
@@ -97,7 +97,7 @@ def splat(
     shares, taps = buffer[: 4 * RUN], buffer[4 * RUN : 12 * RUN]
     cells, fetched = buffer[12 * RUN :].view(np.uint32), taps.view(np.uint64)
     for y in range(max(y_origin - top, 0), min(int(y_high) - top + 1, sums.shape[1])):
-        low, high = _span(corners, y + top)
+        low, high = span(corners, y + top)
         first = max(int(low) - left, 0) // ALIGNMENT * ALIGNMENT
         last = min((int(high) - left) // ALIGNMENT * ALIGNMENT + ALIGNMENT, sums.shape[2])
         for x in range(first, last, RUN):
@@ -147,7 +147,7 @@ def inverse_from(pose: np.ndarray, x: int, y: int) -> tuple[float, ...]:
 
 
 @compiled
-def _span(corners: np.ndarray, y: int) -> tuple[float, float]:
+def span(corners: np.ndarray, y: int) -> tuple[float, float]:
     """Where a row enters and leaves a convex polygon; an empty span if it misses."""
     low, high = 2.0**40, -(2.0**40)
     x0, y0 = corners[-1, 0], corners[-1, 1]

@@ -1,5 +1,6 @@
 """How much each frame counts, and whether one view should dominate the others."""
 
+import math
 from collections.abc import Iterable
 
 import cv2
@@ -62,4 +63,4 @@ def _shifts(first: Frame, second: Frame, to_second: np.ndarray) -> Iterable[floa
         patches = ours[part] - ours[part].mean(), patch - patch.mean()
         shift, response = cv2.phaseCorrelate(*patches, window)
         if valid.min() > 0.99 and response > 0.3:  # in noise a peak says nothing
-            yield float(np.hypot(*shift))
+            yield math.hypot(*shift)

@@ -100,7 +100,7 @@ def _exposure_profiles(exposure: np.ndarray, sensor: Sensor) -> tuple[np.ndarray
 @lru_cache(maxsize=16)
 def _separable_terms(shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
     down, across = ((np.arange(count, dtype=np.float32) + 0.5) * 2 / count - 1 for count in shape)
-    centre = np.float32([0])
+    centre = np.zeros(1, np.float32)
     rows, columns = exposure_terms(down, centre), exposure_terms(centre, across)
     return rows, columns - exposure_terms(centre, centre)
 

@@ -61,12 +61,14 @@ class Poses:
     def take(self, positions: np.ndarray) -> Self:
         """Some of the frames, in rising order, with the links among them."""
         links = self.links[np.isin(self.links, positions).all(axis=1)]
-        rows = {name: getattr(self, name)[positions] for name in PER_FRAME}
+        rows: dict[str, Any] = {name: getattr(self, name)[positions] for name in PER_FRAME}
         return replace(self, links=np.searchsorted(positions, links), **rows)
 
     def followed_by(self, later: "Poses") -> Self:
         """These frames and then others, on the same map."""
-        rows = {n: np.concatenate([getattr(self, n), getattr(later, n)]) for n in PER_FRAME}
+        rows: dict[str, Any] = {
+            n: np.concatenate([getattr(self, n), getattr(later, n)]) for n in PER_FRAME
+        }
         links = np.concatenate([self.links, later.links + len(self)])
         return replace(self, links=links, notes=self.notes + later.notes, **rows)
 

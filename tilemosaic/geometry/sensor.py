@@ -101,7 +101,7 @@ class Raster(Sensor):
         if self.mask is None:
             return smaller
         blocks = self.valid[: height * rows, : width * columns]
-        return smaller.masked(blocks.reshape(height, rows, width, columns).any(axis=(1, 3)))
+        return smaller.masked(blocks.reshape(height, rows, width, columns).max(axis=(1, 3)))
 
     @property
     def outline(self) -> np.ndarray:

@@ -10,14 +10,15 @@ from tilemosaic.errors import InputError
 from tilemosaic.fusion.light import Lighting
 from tilemosaic.geometry.matrices import jacobian
 from tilemosaic.geometry.poses import Poses, Reason
+from tilemosaic.pipeline.exposure import Exposures
 from tilemosaic.pipeline.fusing import fuse, tile_fingerprints
-from tilemosaic.pipeline.lighting import Leveller
 from tilemosaic.pipeline.overviews import build_overviews
 from tilemosaic.pipeline.plan import Plan
 from tilemosaic.pipeline.refining import refine_all, tune
 from tilemosaic.pipeline.request import Part, Request
 from tilemosaic.pipeline.scene import Scene, footprints_of
 from tilemosaic.pipeline.settings import Settings
+from tilemosaic.pipeline.shading import Calibration
 from tilemosaic.pipeline.work import Work
 from tilemosaic.readers.frames import Frames
 from tilemosaic.readers.reopening import in_one
@@ -51,23 +52,19 @@ def build(
     announce(plan)
 
     firsts = [0, *(len(each) for each, _ in steps)]
-    levellers = [
-        Leveller.calibrated(work, *step, i) for step, i in zip(steps, firsts, strict=False)
-    ]
-    lighting, damaged = _lighting(work, levellers, firsts)
-    blend, to_lattice = (
-        levellers[0].blend(settings.blend, plan.grid.lattice),
-        plan.grid.lattice.from_map,
-    )
-    scene = Scene(frames, to_lattice @ poses.transform, lighting)
-    if damaged[poses.placed].all():
+    calibrations = [Calibration.of(work, *step, i) for step, i in zip(steps, firsts, strict=False)]
+    lightings, damaged = zip(*(Exposures(each).run(work) for each in calibrations), strict=True)
+    poses = poses.without(np.isin(np.arange(len(poses)), np.hstack(damaged)), Reason.DAMAGED)
+    if not poses.placed.any():
         raise InputError(
             f"{frames.sources[0].name}: no frame can be decoded. Copy the files again."
         )
-    footprints = footprints_of(*steps[0]).moved(to_lattice)
+    lattice, layout = plan.grid.lattice, Layout(plan.grid, plan.bands, poses.crs)
+    blend = calibrations[0].blend(settings.blend, lattice)
+    scene = Scene(frames, lattice.from_map @ steps[-1][1].transform, Lighting.joined(lightings))
+    footprints = footprints_of(*steps[0]).moved(lattice.from_map)
     parameters = tune(work, footprints, plan.grid, scene.take, blend, settings)
 
-    poses, layout = poses.without(damaged, Reason.DAMAGED), Layout(plan.grid, plan.bands, poses.crs)
     attributes = Request(settings, [part.entry for part in parts]).to_json() | {
         "parameters": {"blend": asdict(blend), "refine": asdict(parameters)},
         "notes": list(frames.notes + poses.notes),
@@ -92,7 +89,7 @@ def _registered(work: Work, parts: list[Part], settings: Settings) -> list[tuple
         compute = partial(_poses, work, part, settings, steps[-1] if steps else None)
         poses = from_arrays(Poses, work.remember("poses", name, compute))
         steps.append((frames.at_altitude(poses.altitude), poses))
-    return [(frames, looking(frames, poses, settings.look)) for frames, poses in steps]
+    return [(frames, _looking(frames, poses, settings.look)) for frames, poses in steps]
 
 
 def _poses(
@@ -103,7 +100,7 @@ def _poses(
     return to_arrays(register_part(work, part, settings, earlier))
 
 
-def looking(frames: Frames, poses: Poses, look: float | None) -> Poses:
+def _looking(frames: Frames, poses: Poses, look: float | None) -> Poses:
     """Keep the frames that look one way: opposite passes would average their shadows away."""
     if look is None:
         return poses
@@ -119,20 +116,6 @@ def looking(frames: Frames, poses: Poses, look: float | None) -> Poses:
             f"The first one looks towards {bearing[poses.placed][0] % 360:.0f}."
         )
     return kept
-
-
-def _lighting(
-    work: Work, levellers: list[Leveller], firsts: list[int]
-) -> tuple[Lighting, np.ndarray]:
-    """The light of every frame, and which frames turned out to be damaged."""
-    parts, damaged = [], np.zeros(firsts[-1], bool)
-    for leveller, first, end in zip(levellers, firsts, firsts[1:], strict=False):
-        receipts = work.run("exposure", leveller.fingerprints(), leveller.task)
-        results = {index: receipt.load() for index, receipt in enumerate(receipts)}
-        parts.append(leveller.lighting_of(np.arange(first, end))(results))
-        for index, result in results.items():
-            damaged[leveller.blocks[index]] = result["damaged"]
-    return Lighting.joined(parts), damaged
 
 
 def _summary(poses: Poses) -> dict[str, object]:

@@ -15,7 +15,7 @@ import numpy as np
 from dask.highlevelgraph import HighLevelGraph, Layer, MaterializedLayer
 from dask.task_spec import Task
 
-from tilemosaic.geometry.grid import Tiling
+from tilemosaic.store.layer import Layer as TiledLayer
 
 
 class Graph(Layer):
@@ -72,18 +72,13 @@ class Graph(Layer):
 
 
 def tiled_array(
-    label: str,
-    tiling: Tiling,
-    bands: int,
-    fill: float,
+    layer: TiledLayer,
     whole_tile: Callable[[int, int], Task | None],
-    *,
     needs: Sequence[Graph | da.Array],
 ) -> da.Array:
-    """A float32 array with a chunk for each tile; `whole_tile` gives None for an empty one."""
-    chunks = da.core.normalize_chunks(
-        (bands, tiling.tile, tiling.tile), (bands, *tiling.window.shape)
-    )
+    """An array like a store's, with a chunk for each tile. `whole_tile` is None for empty ones."""
+    side, bands, fill = layer.tiling.tile, layer.bands, layer.fill
+    chunks = da.core.normalize_chunks((bands, side, side), (bands, *layer.tiling.window.shape))
     chunks = chunks[bands == 1 :]
 
     def task_of(key: Any, *index: int) -> Task:
@@ -92,7 +87,7 @@ def tiled_array(
             return Task(key, np.broadcast_to, np.float32(fill), shape)
         return Task(key, _cut, task, shape)
 
-    graph = Graph(label, tuple(map(len, chunks)), task_of, needs)
+    graph = Graph(layer.path, tuple(map(len, chunks)), task_of, needs)
     return da.Array(graph.__dask_graph__(), graph.name, chunks, dtype=np.float32)
 
 

@@ -12,46 +12,62 @@ from dask.task_spec import DataNode, List, Task, TaskRef
 
 from tilemosaic.errors import InputError
 from tilemosaic.fusion import accumulation
-from tilemosaic.fusion.sums import CELL, Cell, Sums
+from tilemosaic.fusion.light import Lighting
+from tilemosaic.fusion.sums import CELL, Sums
 from tilemosaic.fusion.weighing import Blend
-from tilemosaic.geometry.grid import Tiling, Window
+from tilemosaic.geometry.grid import Window
 from tilemosaic.geometry.poses import Poses
 from tilemosaic.pipeline import refining
 from tilemosaic.pipeline.api import scratch_work
+from tilemosaic.pipeline.exposure import Exposures, Results
 from tilemosaic.pipeline.graphs import Graph, tiled_array
 from tilemosaic.pipeline.jobs import Resources
-from tilemosaic.pipeline.lighting import Leveller
 from tilemosaic.pipeline.plan import BLOCK, Plan, check_pixel_size
 from tilemosaic.pipeline.registering import register_part
 from tilemosaic.pipeline.request import Location, Part
 from tilemosaic.pipeline.scene import Scene, footprints_of
 from tilemosaic.pipeline.settings import BlendChoice, RefineChoice, Settings
+from tilemosaic.pipeline.shading import Calibration
+from tilemosaic.readers.frames import Frames
 from tilemosaic.refinement import refine as refinement
 from tilemosaic.store import conventions
-from tilemosaic.store.layout import Layout
+from tilemosaic.store.layer import Layer
+from tilemosaic.store.layout import SUMS, Layout
 from tilemosaic.store.receipts import Arrays
 from tilemosaic.store.storage import storage_at
 
 ORIGIN = "tilemosaic"  # the key in a dataset's encoding
-NAMES = ("weight", "weighted_sum", "std_error", "cells")
 
 
 @dataclass(frozen=True, eq=False)
 class Origin:
-    """What `refine` needs to know of how sums were made."""
+    """How some sums are made, which `refine` needs to know too."""
 
     plan: Plan
-    leveller: Leveller
+    exposures: Exposures
     blend: Blend
 
     def __deepcopy__(self, _: object) -> "Origin":
         return self
 
-    def scene(self, positions: np.ndarray) -> Callable[[dict[int, Arrays]], Scene]:
+    @property
+    def layout(self) -> Layout:
+        return Layout(self.plan.grid, self.plan.bands, self.exposures.sample.poses.crs)
+
+    @property
+    def layers(self) -> dict[str, Layer]:
+        """Those that a store would have; only their shapes are used."""
+        return self.layout.layers(storage_at("."))
+
+    def scene(self, positions: np.ndarray) -> Callable[[Results], Scene]:
         """Some frames, once the results of their blocks of exposures are given."""
-        leveller, to_lattice = self.leveller, self.plan.grid.lattice.from_map
-        frames, poses = leveller.frames.take(positions), leveller.poses.transform[positions]
-        return partial(_scene, frames, to_lattice @ poses, leveller.lighting_of(positions))
+        sample, to_lattice = self.exposures.sample, self.plan.grid.lattice.from_map
+        frames, poses = sample.frames.take(positions), sample.poses.transform[positions]
+        return partial(_scene, frames, to_lattice @ poses, self.exposures.lighting_of(positions))
+
+    def scene_now(self, positions: np.ndarray) -> Scene:
+        blocks = self.exposures.blocks_of(positions)
+        return self.scene(positions)({index: self.exposures.task(index)() for index in blocks})
 
 
 def accumulate(
@@ -74,39 +90,18 @@ def accumulate(
     with scratch_work(Resources()) as work:
         placed = register_part(work, part, settings, None)
         frames = part.frames.at_altitude(placed.altitude)
-        plan, leveller = (
-            Plan.of(frames, placed, settings),
-            Leveller.calibrated(work, frames, placed),
-        )
-    origin = Origin(plan, leveller, leveller.blend(blend, plan.grid.lattice))
+        plan, calibration = Plan.of(frames, placed, settings), Calibration.of(work, frames, placed)
+    origin = Origin(plan, Exposures(calibration), calibration.blend(blend, plan.grid.lattice))
+    sums, place = _graph_of_sums(origin), {tile: index for index, tile in enumerate(plan.tiles)}
 
-    exposures = Graph("exposure", len(leveller.blocks), lambda key, i: Task(key, leveller.task(i)))
+    def field_of(name: str, row: int, column: int) -> Task | None:
+        if (index := place.get(plan.grid.tile_at(row, column))) is None:
+            return None
+        return Task(None, getattr, TaskRef(sums.key(index)), DataNode(None, name))
 
-    def sums_of(key: Any, tile: Window) -> Task:
-        blocks = leveller.blocks_of(plan.tiles[tile])
-        results = List(*(TaskRef(exposures.key(index)) for index in blocks))
-        fuse = partial(_fuse, tile, origin.scene(plan.tiles[tile]), origin.blend, blocks)
-        return Task(key, fuse, results)
-
-    tiles = list(plan.tiles)
-    sums = Graph("sums", len(tiles), lambda key, i: sums_of(key, tiles[i]), needs=[exposures])
-    place = {tile: index for index, tile in enumerate(tiles)}
-    grid, arrays = plan.grid, {}
-    for name in NAMES:
-        shrink = CELL if name == "cells" else 1
-        arrays[name] = tiled_array(
-            name,
-            Tiling(grid.window.coarser(shrink), grid.tile // shrink),
-            {"weight": 1, "cells": len(Cell)}.get(name, plan.bands),
-            np.nan if name == "std_error" else 0,
-            lambda row, column, name=name: (  # type: ignore[misc]
-                Task(None, getattr, TaskRef(sums.key(index)), DataNode(None, name))
-                if (index := place.get(grid.tile_at(row, column))) is not None
-                else None
-            ),
-            needs=[sums],
-        )
-    dataset = _dataset(arrays, Layout(grid, plan.bands, placed.crs))
+    layers = {path.rsplit("/")[-1]: origin.layers[path] for path in SUMS}
+    arrays = {n: tiled_array(layer, partial(field_of, n), [sums]) for n, layer in layers.items()}
+    dataset = _dataset(arrays, origin)
     dataset.encoding[ORIGIN] = origin
     return dataset
 
@@ -121,52 +116,57 @@ def refine(
     settings, origin = Settings(refine=refine, psf=psf), sums.encoding.get(ORIGIN)
     if origin is None or sums["weight"].shape != origin.plan.grid.window.shape:
         raise InputError("refine takes the whole of what accumulate gave. Take windows afterwards.")
-    plan, leveller, grid = origin.plan, origin.leveller, origin.plan.grid
-
-    def scene_of(positions: np.ndarray) -> Scene:
-        results = {index: leveller.task(index)() for index in leveller.blocks_of(positions)}
-        return origin.scene(positions)(results)
-
-    footprints = footprints_of(leveller.frames, leveller.poses).moved(grid.lattice.from_map)
+    occupied, grid, sample = origin.plan.tiles, origin.plan.grid, origin.exposures.sample
+    footprints = footprints_of(sample.frames, sample.poses).moved(grid.lattice.from_map)
     with scratch_work(Resources()) as work:
-        parameters = refining.tune(work, footprints, grid, scene_of, origin.blend, settings)
+        parameters = refining.tune(work, footprints, grid, origin.scene_now, origin.blend, settings)
+    sides = {"weight": grid.tile, "weighted_sum": grid.tile, "cells": grid.tile // CELL}
     inputs = [
-        da.asarray(sums[name].data).rechunk((-1, side, side)[-sums[name].ndim :])
-        for name, side in (
-            ("weight", grid.tile),
-            ("weighted_sum", grid.tile),
-            ("cells", grid.tile // CELL),
-        )
+        da.asarray(sums[n].data).rechunk((-1, s, s)[-sums[n].ndim :]) for n, s in sides.items()
     ]
 
     def mosaic_of(row: int, column: int) -> Task | None:
-        tile = grid.tile_at(row, column)
-        if tile not in plan.tiles:
+        if (tile := grid.tile_at(row, column)) not in occupied:
             return None
-        near = [each for each in grid.tiles_in(tile.padded(parameters.halo)) if each in plan.tiles]
-        keys = (
-            (array.name, *(0, *grid.index_of(each))[-array.ndim :])
-            for each in near
-            for array in inputs
-        )
-        return Task(None, partial(_refine, tile, near, parameters), List(*map(TaskRef, keys)))
+        near = [each for each in grid.tiles_in(tile.padded(parameters.halo)) if each in occupied]
+        indices = [(0, *grid.index_of(each)) for each in near]
+        chunks = (TaskRef((a.name, *index[-a.ndim :])) for index in indices for a in inputs)
+        return Task(None, partial(_refine, tile, near, parameters), List(*chunks))
 
-    mosaic = tiled_array("mosaic", grid, plan.bands, np.nan, mosaic_of, needs=inputs)
-    described = _dataset({"mosaic": mosaic}, Layout(grid, plan.bands, leveller.poses.crs))
-    return described.merge(sums.drop_vars("cells"), compat="override")
+    mosaic = tiled_array(origin.layers["mosaic"], mosaic_of, inputs)
+    return _dataset({"mosaic": mosaic}, origin).merge(sums.drop_vars("cells"), compat="override")
 
 
-def _scene(frames: Any, poses: np.ndarray, lighting: Callable, results: dict[int, Arrays]) -> Scene:
+def _graph_of_sums(origin: Origin) -> Graph:
+    """A task for each occupied tile, in the plan's order."""
+    exposures, tiles = origin.exposures, list(origin.plan.tiles.items())
+    lights = Graph("exposure", len(exposures.blocks), lambda key, i: Task(key, exposures.task(i)))
+
+    def sums_of(key: Any, index: int) -> Task:
+        tile, frames = tiles[index]
+        blocks = exposures.blocks_of(frames)
+        results = List(*(TaskRef(lights.key(block)) for block in blocks))
+        return Task(key, partial(_fuse, tile, origin.scene(frames), origin.blend, blocks), results)
+
+    return Graph("sums", len(tiles), sums_of, needs=[lights])
+
+
+def _scene(
+    frames: Frames, poses: np.ndarray, lighting: Callable[[Results], Lighting], results: Results
+) -> Scene:
     return Scene(frames, poses, lighting(results))
 
 
 def _fuse(
-    tile: Window, scene: Callable, blend: Blend, blocks: list[int], results: list[Arrays]
+    tile: Window,
+    scene: Callable[[Results], Scene],
+    blend: Blend,
+    blocks: list[int],
+    results: list[Arrays],
 ) -> Sums:
     views = scene(dict(zip(blocks, results, strict=True)))
-    return accumulation.accumulate([tile], views, blend, views.frames.sensors[0].bands)[0].finish(
-        blend
-    )
+    [accumulator] = accumulation.accumulate([tile], views, blend, views.frames.sensors[0].bands)
+    return accumulator.finish(blend)
 
 
 def _refine(
@@ -179,9 +179,8 @@ def _refine(
         values = np.zeros((*parts[0].shape[:-2], *outer.shape), np.float32)
         for each, part in zip(near, parts, strict=True):
             own = Window(*each.coarser(shrink)[:2], *part.shape[-2:])
-            values[..., *own.overlap(outer).within(outer)] = part[
-                ..., *own.overlap(outer).within(own)
-            ]
+            shared = own.overlap(outer)
+            values[..., *shared.within(outer)] = part[..., *shared.within(own)]
         return values
 
     weight, total, cells = (gathered(chunks[i::3], n) for i, n in enumerate((1, 1, CELL)))
@@ -189,24 +188,17 @@ def _refine(
     return refinement.refine(sums, window, parameters)[:, *tile.within(window)]
 
 
-def _dataset(arrays: dict[str, da.Array], layout: Layout) -> xr.Dataset:
-    layer = layout.layers(storage_at("."))["mosaic"]
-    x, y = layout.grid.lattice.centres(layout.grid.window)
+def _dataset(arrays: dict[str, da.Array], origin: Origin) -> xr.Dataset:
+    layout = origin.layout
+    centres = zip("xy", layout.grid.lattice.centres(layout.grid.window), strict=True)
     coords: dict[str, Any] = {
-        axis: (axis, centres, conventions.axis_attributes(axis, layout))
-        for axis, centres in (("x", x), ("y", y))
+        n: (n, at, conventions.axis_attributes(n, layout)) for n, at in centres
     }
     if layout.crs:
-        attributes = conventions.grid_mapping_attributes(layer, layout.crs)
+        attributes = conventions.grid_mapping_attributes(origin.layers["mosaic"], layout.crs)
         coords[conventions.GRID_MAPPING] = (), 0, attributes
-    variables = {
-        name: (
-            ("quantity", "y_cell", "x_cell")
-            if name == "cells"
-            else ("band", "y", "x")[-array.ndim :],
-            array,
-            {"long_name": conventions.LONG_NAMES[name]},
-        )
-        for name, array in arrays.items()
-    }
+    variables = {}
+    for name, array in arrays.items():
+        axes = ("quantity", "y_cell", "x_cell") if name == "cells" else ("band", "y", "x")
+        variables[name] = axes[-array.ndim :], array, {"long_name": conventions.LONG_NAMES[name]}
     return xr.Dataset(variables, coords)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from functools import partial
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -19,26 +20,19 @@ def build_overviews(work: Work, layout: Layout, mosaic: dict[Window, str]) -> No
     """`mosaic` holds a fingerprint for each of its occupied tiles."""
     layers = layout.layers(work.store.storage)
     pyramid = [layers[overview_path(level)] for level in range(layout.levels + 1)]
-    names, children = [mosaic], []
-    for below, above in zip(pyramid, pyramid[1:], strict=False):
+    names, tasks = [mosaic], []
+    for below, above in pairwise(pyramid):
         families = defaultdict(list)
         for tile in sorted(names[-1]):
             row, column = below.tiling.index_of(tile)
             families[above.tiling.tile_at(row // 2, column // 2)].append(tile)
-        children.append(list(families.items()))
-        names.append(
-            {
-                parent: fingerprint(
-                    parent, [(below.tiling.index_of(t), names[-1][t]) for t in tiles]
-                )
-                for parent, tiles in families.items()
-            }
-        )
+        tasks.append([partial(_halve, below, above, *family) for family in families.items()])
+        children = {tile: (below.tiling.index_of(tile), name) for tile, name in names[-1].items()}
+        names.append({tile: fingerprint(*map(children.get, own)) for tile, own in families.items()})
     occupied = {layer: set(tiles) for layer, tiles in zip(pyramid[1:], names[1:], strict=True)}
     work.clear_for(STAGE, [name for level in names[1:] for name in level.values()], occupied)
-    for level, family in enumerate(children):
-        tasks = [partial(_halve, *pyramid[level : level + 2], *each) for each in family]
-        work.run(STAGE, list(names[level + 1].values()), tasks.__getitem__)
+    for level, level_tasks in zip(names[1:], tasks, strict=True):
+        work.run(STAGE, list(level.values()), level_tasks.__getitem__)
 
 
 def _halve(below: Layer, above: Layer, parent: Window, tiles: list[Window]) -> Arrays:

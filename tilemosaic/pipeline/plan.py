@@ -40,7 +40,7 @@ class Plan:
     def of(
         cls, frames: Frames, poses: Poses, settings: Settings, earlier: "Plan | None" = None
     ) -> Self:
-        """With `earlier`, the plan of the first frames, its pixels and tiles stay where they are."""
+        """With `earlier`, the plan of the first frames, pixels and tiles stay where they are."""
         lattice = earlier.grid.lattice if earlier else _lattice(frames, poses, settings)
         footprints = footprints_of(frames, poses).moved(lattice.from_map)
         boxes = footprints.boxes()

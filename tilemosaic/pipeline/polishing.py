@@ -77,7 +77,7 @@ def _polish_batch(
         fused = Submap.empty(outline, 0, sizes)
         for stored, pose in layers[own]:
             fused.add(finest[stored], pose)
-        for index in np.flatnonzero(node == own):
+        for index in np.flatnonzero(node == own).tolist():
             detail = pyramid(frames[index], sizes)
             fit = fused.fit(detail, local[index], model, STEPS)
             corners = project(np.stack([fit.pose, local[index]]), detail[0].outline)

@@ -1,4 +1,4 @@
-"""The refinement stage. A task reads a block of sums with its halo, and writes the block's mosaic."""
+"""The refinement stage. A task reads a block of sums with its halo, and writes its mosaic."""
 
 from collections.abc import Callable
 from dataclasses import astuple
@@ -57,7 +57,7 @@ def refine_all(
         fingerprint(
             parameters,
             block,
-            [sums.get(tile) for tile in plan.grid.tiles_in(window) if tile in sums],
+            [sums[tile] for tile in plan.grid.tiles_in(window) if tile in sums],
         )
         for block, window in zip(blocks, windows, strict=True)
     ]
@@ -73,7 +73,7 @@ def refine_all(
 def _sample(footprints: Footprints, grid: Grid, count: int, side: int) -> dict[Window, np.ndarray]:
     """Windows under the middle of a few frames, with the frames that touch them."""
     boxes = footprints.boxes()
-    sample = {}
+    sample: dict[Window, np.ndarray] = {}
     for box in boxes[spread(np.flatnonzero(np.isfinite(boxes[:, 0])), count)]:
         corner = Window.around((box[:2] + box[2:] - side) / 2 + 8)
         window = Window(corner.top, corner.left, side, side)

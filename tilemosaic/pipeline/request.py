@@ -90,8 +90,8 @@ class Part:
             content=list(frames.recording_fingerprints().values()),
             selection=fingerprint(frames.table["number"]),
             geometry=_geometry(frames),
-            poses=known and fingerprint(known.transform, known.altitude, known.segment),
-            nav=log and fingerprint(*to_arrays(replace(log, name="")).values()),
+            poses=fingerprint(known.transform, known.altitude, known.segment) if known else None,
+            nav=fingerprint(*to_arrays(replace(log, name="")).values()) if log else None,
             nav_offset=nav_offset,
         )
         return cls(entry, frames, known, log)

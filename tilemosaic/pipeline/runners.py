@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 from tilemosaic.errors import InputError
 
 if TYPE_CHECKING:
-    from distributed import Client
+    from distributed import Client, Future
 
 Call = Callable[[], None]
 TASKS_PER_THREAD = 32  # in one graph on this machine
@@ -68,7 +68,7 @@ class Cluster:
         from distributed import as_completed
 
         pending, running = iter(calls), as_completed(loop=self.client.loop)
-        submitted = set()
+        submitted: set[Future] = set()
         try:
             while True:
                 room = QUEUED_PER_THREAD * max(self._threads, 4) - len(submitted)

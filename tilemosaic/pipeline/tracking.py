@@ -32,7 +32,7 @@ class Stored(NamedTuple):
 
 
 def load_submaps(wanted: Sequence[Stored]) -> dict[Stored, Submap]:
-    submaps = {}
+    submaps: dict[Stored, Submap] = {}
     for receipt in {each.receipt for each in wanted}:
         numbers = {each.number for each in wanted if each.receipt == receipt}
         arrays = receipt.load(*(f"{n}_{part}" for n in numbers for part in ("levels", "pixels")))
@@ -113,7 +113,8 @@ def _fuse_anchors(frames: Frames, poses: np.ndarray, lengths: list[int]) -> Arra
 
 def _packed(submaps: list[tuple[Stretch, Submap]], damaged: np.ndarray) -> Arrays:
     node, correlation = np.full(len(damaged), -1), np.full(len(damaged), np.nan)
-    local, pixels = np.full((len(damaged), 3, 3), np.nan), {}
+    local = np.full((len(damaged), 3, 3), np.nan)
+    pixels: dict[str, np.ndarray] = {}
     for number, (stretch, submap) in enumerate(submaps):
         node[stretch.frames], local[stretch.frames] = number, stretch.poses
         correlation[stretch.frames] = stretch.correlations

@@ -81,7 +81,7 @@ class Work:
         return [position for position, each in enumerate(fingerprints) if each not in present]
 
     def revoke_damaged(self) -> bool:
-        """Check all that is done against its checksums, and say whether any of it must be redone."""
+        """Check all that is done against its checksums, and say whether any must be redone."""
         receipts, layers = receipts_in(self.store.storage), self.store.layers()
         batches = [receipts[start : start + CHECKS] for start in range(0, len(receipts), CHECKS)]
         self._call("checking", [partial(_check, each, layers) for each in batches], len(batches))

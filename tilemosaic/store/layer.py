@@ -7,6 +7,7 @@ knows the checksum of the very bytes that it wrote.
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numcodecs import blosc
@@ -15,7 +16,13 @@ from tilemosaic.errors import InputError
 from tilemosaic.geometry.grid import Tiling, Window
 from tilemosaic.store.storage import PARTIAL, Storage
 
-CODEC = {"cname": "lz4", "clevel": 3, "shuffle": "shuffle", "typesize": 4, "blocksize": 0}
+CODEC: dict[str, Any] = {
+    "cname": "lz4",
+    "clevel": 3,
+    "shuffle": "shuffle",
+    "typesize": 4,
+    "blocksize": 0,
+}
 NO_CHUNK = -1  # the checksum of a tile that holds nothing
 
 blosc.use_threads = False  # the tasks are the threads
@@ -76,7 +83,7 @@ class Layer:
 
     def encode(self, values: np.ndarray) -> bytes:
         whole = np.ascontiguousarray(values, np.float32)
-        return blosc.compress(whole, str(CODEC["cname"]).encode(), CODEC["clevel"], blosc.SHUFFLE)
+        return blosc.compress(whole, CODEC["cname"].encode(), CODEC["clevel"], blosc.SHUFFLE)
 
 
 def write_tiles(tiles: Iterable[tuple[Layer, Window, np.ndarray | None]]) -> dict[str, np.ndarray]:

@@ -41,7 +41,7 @@ def propose(
     apart = np.column_stack([centres - centres[0], group * np.ptp(centres, axis=0).sum()])
     # One exact k-d tree. SciPy's takes longer to import than a small survey does to close.
     tree = cv2.flann.Index(points := apart.astype(np.float32), {"algorithm": 4})
-    nearest = tree.knnSearch(points, min(NEAREST, len(apart)), params={"checks": -1})[0]
+    nearest = tree.knnSearch(points, min(NEAREST, len(apart)), params={"checks": -1})[0].astype(int)
     first, second = np.repeat(np.arange(len(apart)), nearest.shape[1]), np.sort(nearest).ravel()
     sizes = np.ptp(outlines, axis=1).max(axis=1)
     drift = DRIFT * abs(travelled[first] - travelled[second])

@@ -1,7 +1,7 @@
 """What is matched: a frame's detail at a few pixel sizes, free of all that is fixed to the sensor.
 
-Illumination, stripes and the frame's edge stay in place while the scene moves, so each of them would
-vote for "no motion".
+Illumination, stripes and the frame's edge stay in place while the scene moves, so each of them
+would vote for "no motion".
 """
 
 from functools import lru_cache
@@ -47,7 +47,7 @@ def pyramid(frame: Frame, sizes: tuple[float, ...]) -> Pyramid:
     for size in reversed(sizes):
         rows, columns, smaller, radii, groups = _level(sensor, size)
         merged, sensor = reduce(merged, sensor, rows, columns), smaller
-        levels.append(merged._replace(samples=_detail(merged.samples, *radii, *groups)))
+        levels.append(merged._replace(samples=_detail(merged.samples, radii[0], radii[1], *groups)))
     return tuple(reversed(levels))
 
 
@@ -144,11 +144,11 @@ def _remove_group_means(values: np.ndarray, seen: np.ndarray, groups: np.ndarray
             group = np.uint32(groups[row, column])
             sums[group, column & 3, 0] += values[row + 1, column + 1]
             sums[group, column & 3, 1] += seen[row + 1, column + 1]
-    for group in range(len(sums)):
+    for index in range(len(sums)):
         total = count = 0.0
         for part in range(4):
-            total, count = total + sums[group, part, 0], count + sums[group, part, 1]
-        means[group] = total / max(count, 1)
+            total, count = total + sums[index, part, 0], count + sums[index, part, 1]
+        means[index] = total / max(count, 1)
     for row in range(rows):
         for column in range(columns):
             values[row + 1, column + 1] -= (
