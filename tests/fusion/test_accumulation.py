@@ -1,3 +1,6 @@
+from itertools import product
+
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -130,22 +133,28 @@ def test_map_approximates_the_exact_kalman_recursion(shift, tolerance):
     np.testing.assert_allclose(picture[0, :side, :side], mean.reshape(side, side), atol=tolerance)
 
 
-@pytest.mark.parametrize("frames", [1, 4, 30])
-@pytest.mark.parametrize("speckle", [False, True])
-def test_the_standard_error_covers_the_noise(frames, speckle):
+def noise_of(kind, rng):
+    white = rng.normal(0, 1, (64, 64))
+    grains = cv2.GaussianBlur(white, (0, 0), 0.6)
+    speckle = rng.rayleigh(1.526, white.shape) - 1.913
+    return {"white": white, "grains": grains / grains.std(), "speckle": speckle}[kind]
+
+
+@pytest.mark.parametrize(
+    ("frames", "kind", "sigma"),
+    [(1, "white", 12), *product((4, 30), ("white", "grains", "speckle"), (3, 30))],
+)
+def test_the_standard_error_covers_the_noise(frames, kind, sigma):
     rng, window = np.random.default_rng(frames), Window(32, 32, 64, 64)
     poses = similarity(*rng.uniform(-3, 3, (2, frames)), rng.uniform(-0.1, 0.1, frames), 2)
-    points = np.moveaxis(np.indices((64, 64))[::-1], 0, -1)
-    clean = [(3e4 + 40 * np.sin(project(p, points)[..., 0] / 9)).astype(np.float32) for p in poses]
-    blend = Blend(level=3e4, noise=12)
-    expected, _ = fused(list(map(view, clean, poses)), window, blend)
+    texture = 3e4 + cv2.GaussianBlur(rng.normal(0, 100, (160, 160)), (0, 0), 2.5)
+    flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
+    clean = [cv2.warpAffine(texture, pose[:2], (64, 64), flags=flags) for pose in poses]
+    blend = Blend(level=3e4, noise=sigma)
+    expected, _ = fused(list(map(view, np.float32(clean), poses)), window, blend)
     covered = []
-    for _ in range(10):
-        noise = (
-            rng.rayleigh(18.3, (frames, 64, 64)) - 22.94
-            if speckle
-            else rng.normal(0, 12, (frames, 64, 64))
-        )
-        picture, sums = fused(list(map(view, np.float32(clean + noise), poses)), window, blend)
+    for _ in range(6):
+        noisy = np.float32([frame + sigma * noise_of(kind, rng) for frame in clean])
+        picture, sums = fused(list(map(view, noisy, poses)), window, blend)
         covered.append(abs(picture - expected) < 1.96 * sums.std_error)
     assert 0.93 < np.mean(covered) < 0.98

@@ -8,16 +8,22 @@ import pytest
 from tests.refinement.stacks import WINDOW, Stack, frames_of, picture, view
 from tilemosaic.geometry.matrices import similarity
 from tilemosaic.refinement.attraction import potts_beta
-from tilemosaic.refinement.icm import discrete
+from tilemosaic.refinement.icm import discrete, samples_in
 from tilemosaic.refinement.parameters import Parameters
 from tilemosaic.refinement.patches import MOST_VIEWS
+from tilemosaic.refinement.refine import divide
 from tilemosaic.refinement.tuning import choose_parameters
 
 
 @pytest.mark.parametrize(("scale", "count"), [(1, 2), (1, 50), (2, 3), (3, 30)])
 def test_the_noise_is_measured(scale, count):
-    stack = Stack(frames_of(picture("camera"), scale=scale, count=count, noise=20))
-    assert stack.parameters().variance ** 0.5 == pytest.approx(20, rel=0.12)
+    noisy, clean = (
+        Stack(frames_of(picture("camera"), scale=scale, count=count, noise=n)) for n in (20, 0)
+    )
+    middle = WINDOW.padded(-WINDOW.height // 3).within(WINDOW)
+    found = noisy.parameters().variance / samples_in(noisy.sums())[middle]
+    true = np.square(divide(noisy.sums()) - divide(clean.sums()))[0][middle]
+    assert np.sqrt(found.mean()) == pytest.approx(np.sqrt(true.mean()), rel=0.12)
 
 
 def test_evenly_spread_frames_cancel_their_aliases_and_random_ones_do_not():

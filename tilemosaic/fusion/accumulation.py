@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from tilemosaic.compiled import compiled
-from tilemosaic.fusion.kernel import Weighted, splat
+from tilemosaic.fusion.kernel import Weighted, noise_kept, splat
 from tilemosaic.fusion.light import Light
 from tilemosaic.fusion.spread import PATCH, add_spread
 from tilemosaic.fusion.sums import CELL, Cell, Sums
@@ -51,7 +51,10 @@ class Accumulator:
         """The sums in the input's units. They take over the accumulator's memory."""
         bands = len(self.planes) // 2 - 1
         cells = np.zeros((len(Cell), *self.window.coarser(CELL).shape), np.float32)
-        _finish(self.planes, np.float32(blend.level), np.float32(blend.noise**2), cells)
+        kept = noise_kept(blend.bell)
+        _finish(self.planes, np.float32(blend.level), np.float32(kept * blend.noise**2), cells)
+        cells[Cell.SQUARED_WEIGHT] *= kept
+        cells[Cell.SCATTER] /= kept
         _shorten(self.planes.reshape(len(self.planes), -1))
         spread = self.spread[1:] / np.maximum(self.spread[0], 1e-300)
         spread = spread.repeat(PATCH // CELL, axis=1).repeat(PATCH // CELL, axis=2)

@@ -25,7 +25,7 @@ NARROW = (-3.0, 3.0, -1.0)  # (1 - d)^4: it keeps the finest detail, given frame
 # that is no power of two keeps them out of each other's way in the cache.
 RUN = 528
 BEAM_DEGREE = 7
-ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
+ZERO, TINY, HALF, ONE = np.array([0, 1e-30, 0.5, 1], np.float32)
 
 
 class Weighted(NamedTuple):
@@ -42,6 +42,13 @@ def weighted(values: np.ndarray, weights: np.ndarray, sensor: Sensor) -> Weighte
     samples = np.zeros((bands, rows + 2, columns + 2, 2), np.float32)
     samples[:, 1:-1, 1:-1, 0], samples[:, 1:-1, 1:-1, 1] = values, weights
     return Weighted(samples, *lens_of(sensor))
+
+
+def noise_kept(bell: tuple[float, float, float]) -> float:
+    """The share of a sample's noise variance that is left in a typical pixel of its frame."""
+    distance = np.linspace(0, 1, 65)
+    near = (1 - distance) * np.polyval([*bell[::-1], 1], distance)
+    return float((2 * np.square(near).sum() / np.square(near + near[::-1]).sum()) ** 2)
 
 
 @lru_cache(maxsize=256)
@@ -81,7 +88,7 @@ def splat(
     """Add a frame to the float32 `sums` of the window whose first pixel is (`top`, `left`).
 
     `pose` maps the frame's plane to lattice (column, row). The planes of `sums` are the weight and
-    each band's weighted sum; if there are twice as many, the squared weight and each band's
+    each band's weighted sum; if there are twice as many, the frame's squared weight and each band's
     weighted square follow. The window's width is a multiple of `ALIGNMENT`. A pixel gets the same
     bits whatever window it is in.
     """
@@ -250,29 +257,24 @@ def _add(
     weight, total = sums[0, y, x:], sums[1 + band, y, x:]
     if len(sums) == 1 + bands:
         for i in range(count):
-            w0, w1, w2, w3, v0, v1, v2, v3 = _taps_at(taps, shares, i)
-            weight[i] += once * (w0 + w1 + w2 + w3)
-            total[i] += w0 * v0 + w1 * v1 + w2 * v2 + w3 * v3
+            w, wv = _gathered(taps, shares, i)
+            weight[i] += once * w
+            total[i] += wv
         return
     weight2, square = sums[1 + bands, y, x:], sums[2 + bands + band, y, x:]
     for i in range(count):
-        w0, w1, w2, w3, v0, v1, v2, v3 = _taps_at(taps, shares, i)
-        weight[i] += once * (w0 + w1 + w2 + w3)
-        total[i] += w0 * v0 + w1 * v1 + w2 * v2 + w3 * v3
-        weight2[i] += once * (w0 * w0 + w1 * w1 + w2 * w2 + w3 * w3)
-        square[i] += w0 * v0 * v0 + w1 * v1 * v1 + w2 * v2 * v2 + w3 * v3 * v3
+        w, wv = _gathered(taps, shares, i)
+        weight[i] += once * w
+        total[i] += wv
+        weight2[i] += once * w * w
+        square[i] += wv / max(w, TINY) * wv
 
 
 @compiled
-def _taps_at(taps: np.ndarray, shares: np.ndarray, i: int) -> tuple[np.float32, ...]:
-    """The four weights and the four values of one pixel."""
-    return (
-        shares[i] * taps[2 * i + 1],
-        shares[RUN + i] * taps[2 * (RUN + i) + 1],
-        shares[2 * RUN + i] * taps[2 * (2 * RUN + i) + 1],
-        shares[3 * RUN + i] * taps[2 * (3 * RUN + i) + 1],
-        taps[2 * i],
-        taps[2 * (RUN + i)],
-        taps[2 * (2 * RUN + i)],
-        taps[2 * (3 * RUN + i)],
-    )
+def _gathered(taps: np.ndarray, shares: np.ndarray, i: int) -> tuple[np.float32, np.float32]:
+    """The weight and the weighted sum of one pixel's four samples."""
+    weight = total = ZERO
+    for tap in range(4):
+        share = shares[tap * RUN + i] * taps[2 * (tap * RUN + i) + 1]
+        weight, total = weight + share, total + share * taps[2 * (tap * RUN + i)]
+    return weight, total

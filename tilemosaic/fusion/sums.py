@@ -11,7 +11,9 @@ CELL = 8  # slowly varying quantities are kept once for each square of this many
 class Cell(IntEnum):
     """The planes of `Sums.cells`. All are sums over a cell's pixels, so they pool by adding.
 
-    A sample has the value v, and the weight w in a pixel.
+    A frame has the value v and the weight w in a pixel. Scatter is taken between frames, because
+    that among one frame's samples is largely the scene's. It and the squared weight are scaled by
+    `noise_kept`, so that they speak of single samples.
     """
 
     WEIGHT = 0  # of w

@@ -33,7 +33,7 @@ class Parameters:
     scatter: float = 0.0  # of the samples about their pixel's mean, where `noise` was measured
 
     # denoise and discrete
-    variance: float = 0.0  # of one sample's noise
+    variance: float = 0.0  # of one sample's noise, as `Sums.cells` counts samples
     beta: float = 0.0  # how strongly neighbours attract each other
     gamma: float = 1.0  # of the adaptive function, in squared values; in squared labels if discrete
     step: float = 1.0  # of the value, from one label to the next
