@@ -3,8 +3,15 @@
 import subprocess
 import sys
 
-NAMES = ["compare", "scaling", "doors", "readers", "refinement", "pose_graph", "output"]
+from benchmarks import surveys
+from benchmarks.measure import STORE, fresh_run
+
+NAMES = ["compare", "scaling", "doors", "readers", "pose_graph", "refinement", "output"]
+ON_A_STORE = {"refinement": ["cost", STORE], "output": [STORE]}
 
 for name in sys.argv[1:] or NAMES:
     print(f"\n# {name}\n", flush=True)
-    subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)
+    if name in ON_A_STORE:
+        fresh_run(surveys.sonar("large")[1])
+    command = [sys.executable, "-m", f"benchmarks.{name}", *ON_A_STORE.get(name, [])]
+    subprocess.run(command, check=True)

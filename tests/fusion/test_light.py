@@ -26,9 +26,7 @@ def levelled(scene, corners, gains, shading):
         for (x, y), gain in zip(corners, gains, strict=True)
     ]
     seen = Glimpses.of(frames, similarity(*np.transpose(corners)))
-    smooth, exposure = level(
-        seen.thumbnails, seen.positions, np.zeros(len(frames), int), decibels=False
-    )
+    smooth, exposure, _ = level(seen, np.zeros(len(frames), int), decibels=False)
     return Shading(smooth[0]).draw(SENSOR)[0], np.exp(exposure[:, 0, 0])
 
 

@@ -54,8 +54,9 @@ def test_colour_sums_can_be_computed_first_but_not_cut():
     survey = camera_survey(6, lines=1, shape=(64, 96), colour=True)
     sums = tilemosaic.accumulate(survey.frames, survey.poses, tile=64)
     xr.testing.assert_equal(tilemosaic.refine(sums.compute()), tilemosaic.refine(sums))
-    with pytest.raises(tilemosaic.InputError, match="Take windows afterwards"):
-        tilemosaic.refine(sums.isel(x=slice(20)))
+    for changed in sums.isel(x=slice(20)), sums.sortby("y", ascending=False), sums[["weight"]]:
+        with pytest.raises(tilemosaic.InputError, match="Take windows afterwards"):
+            tilemosaic.refine(changed)
 
 
 def test_the_live_mosaic_follows_a_sonar():

@@ -1,5 +1,6 @@
 import errno
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -27,6 +28,18 @@ class Stop(Tally):
         super().__call__(stage, done, total)
         if self[self.stage]:
             raise KeyboardInterrupt
+
+
+class Louder:
+    """A sonar whose gain is turned up by 30 counts in mid-recording."""
+
+    name = fingerprint = "louder"
+
+    def __init__(self, source):
+        self.source = source
+
+    def read(self, index):
+        return self.source.read(index) + np.float32(30 * (index >= 230))
 
 
 def test_a_finished_store_is_left_as_it_is(recording, store):
@@ -191,6 +204,67 @@ def test_stills_can_be_added(tmp_path):
     assert track_error(survey, frames_of(tmp_path / "m")["transform"].values, zoom=True) < 1
 
 
+def test_the_last_add_can_be_corrected_and_a_stopped_one_gives_way(survey, store):
+    more = small_sonar(meander(12), scene=Seabed(seed=5, wreck=None))
+    with pytest.raises(KeyboardInterrupt):
+        tilemosaic.add(store, small_sonar(meander(20), seed=3).frames, progress=Stop("tracking"))
+    for shift in 30, 40:
+        tilemosaic.add(store, more.frames, poses=similarity(shift) @ more.transform)
+    added = frames_of(store)["transform"][160:]
+    np.testing.assert_array_equal(added, similarity(40) @ more.transform)
+
+
+def test_an_edited_sensor_file_does_not_rebuild_the_mosaic_unasked(recording, tmp_path):
+    (sensor := tmp_path / "sonar.toml").write_text("mirrored = true")
+    tilemosaic.run(recording, tmp_path / "m", sensor=sensor, frames=":20", refine="none")
+    tilemosaic.add(tmp_path / "m", recording, frames="20:40")
+    assert (frames_of(tmp_path / "m").segment == 0).all()  # the sensor file holds for these too
+    sensor.write_text("mirrored = false")
+    with pytest.raises(InputError, match="has changed"):
+        tilemosaic.resume(tmp_path / "m")
+
+
+def test_an_add_that_looks_the_wrong_way_leaves_the_store_as_it_was(tmp_path):
+    stack = np.random.default_rng(0).integers(0, 255, (4, 32, 32), np.uint8)
+    tilemosaic.run(stack[:2], tmp_path / "m", poses=similarity([0, 9]), look=0)
+    with pytest.raises(InputError, match="no frame looks"):
+        tilemosaic.add(tmp_path / "m", stack[2:], poses=similarity([0, 9], 0, 3), earlier=stack[:2])
+    assert tilemosaic.resume(tmp_path / "m", inputs=stack[:2]).attrs["complete"]
+
+
 def test_the_same_recording_is_not_added_twice(recording, store):
     with pytest.raises(InputError, match="holds these frames already"):
-        tilemosaic.add(store, recording)
+        tilemosaic.add(store, recording, altitude=1.2)
+
+
+@pytest.mark.parametrize("added", [False, True])
+def test_a_recording_of_half_the_gain_is_levelled(tmp_path, added):
+    survey = camera_survey(24, lines=2, shape=(96, 128), overlap=(0.85, 0.3), shading=0)
+    stack = np.array([frame.samples for frame in survey.frames], np.float32)
+    even = tilemosaic.run(stack, tmp_path / "even", poses=survey.transform).mosaic
+    if added:
+        tilemosaic.run(stack[:12], tmp_path / "m", poses=survey.transform[:12])
+        ds = tilemosaic.add(
+            tmp_path / "m", stack[12:] / 2, poses=survey.transform[12:], earlier=stack[:12]
+        )
+    else:
+        ds = tilemosaic.run([stack[:12], stack[12:] / 2], tmp_path / "m", poses=survey.transform)
+    ratio = (ds.mosaic / even).mean("x").dropna("y")
+    np.testing.assert_allclose(ratio, 1 if added else 0.75, rtol=0.05)
+
+
+def test_a_jump_of_gain_within_a_recording_is_levelled(tmp_path):
+    survey = small_sonar(meander(500, step=0.04), shading=0)
+    louder = replace(survey.frames, sources=(Louder(survey.frames.sources[0]),))
+    options = {"poses": survey.poses, "refine": "none", "resolution": 0.05}
+    even = tilemosaic.run(survey.frames, tmp_path / "even", **options).mosaic
+    assert (tilemosaic.run(louder, tmp_path / "m", **options).mosaic - even).std() < 2
+
+
+def test_frames_of_another_depth_are_not_added(tmp_path):
+    stack = np.random.default_rng(0).integers(0, 255, (2, 32, 32), np.uint8)
+    tilemosaic.run(stack, tmp_path / "m", poses=similarity([0, 9]))
+    with pytest.raises(InputError, match="16 bits"):
+        tilemosaic.add(
+            tmp_path / "m", stack * np.uint16(257), poses=similarity([0, 9]), earlier=stack
+        )

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 
+import cv2
 import numpy as np
 import pytest
 import xarray as xr
@@ -9,7 +10,14 @@ import tilemosaic
 from tests.surveys import Tally, assert_same_store, frames_of, small_sonar
 from tilemosaic.geometry.matrices import similarity
 from tilemosaic.pipeline import fusing
-from tilemosaic.simulate import camera_survey, fit_to_truth, hover, lawn_mower, signal_to_error
+from tilemosaic.simulate import (
+    camera_survey,
+    fit_to_truth,
+    hover,
+    lawn_mower,
+    meander,
+    signal_to_error,
+)
 
 
 def score(survey, ds, transform, **options):
@@ -103,7 +111,8 @@ def test_a_hovering_sensors_tile_is_shared_out(tmp_path, monkeypatch):
     monkeypatch.setattr(fusing, "DEEPEST", 20)
     shared = tilemosaic.run(survey.frames, tmp_path / "shared", progress=tally, **options)
     assert tally["partial sums"] >= 6
-    xr.testing.assert_allclose(shared, whole, rtol=1e-4)
+    xr.testing.assert_allclose(shared.mosaic, whole.mosaic, rtol=1e-5)
+    xr.testing.assert_allclose(shared, whole, rtol=2**-6)  # the others are kept to 8 bits
     assert not list((tmp_path / "shared").glob("work/receipts/partial*/*"))
 
 
@@ -118,3 +127,52 @@ def test_one_look_direction_can_be_chosen(tmp_path):
 def test_object_storage_gives_the_same_store(recording, reference):
     tilemosaic.run(recording, "memory://bucket/mosaic.zarr")
     assert_same_store("memory://bucket/mosaic.zarr", reference)
+
+
+def test_a_white_frame_leaves_no_mark(tmp_path):
+    survey = camera_survey(12, lines=1, shape=(96, 128))
+    stack = np.array([frame.samples for frame in survey.frames])
+    others = np.arange(12) != 5
+    clean = tilemosaic.run(stack[others], tmp_path / "clean", poses=survey.transform[others])
+    stack[5] = 255
+    spoilt = tilemosaic.run(stack, tmp_path / "m", poses=survey.transform)
+    assert np.nanmedian(abs(spoilt.mosaic - clean.mosaic)) < 1
+
+
+@pytest.mark.parametrize("scale", [0.5, 0.25])
+def test_a_reduced_mosaic_is_not_sharpened_beyond_its_scene(tmp_path, scale):
+    scene = camera_survey(1, lines=1, shape=(400, 480), noise=0, shading=0).frames[0].samples
+    stack = np.array([scene[30 * i :][:320, 41 * i :][:, :380] for i in range(3)])
+    truth = cv2.resize(np.float32(scene), None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+    options, part = (
+        {"poses": similarity([0, 41, 82], [0, 30, 60]), "scale": scale},
+        np.s_[16:72, 24:88],
+    )
+    plain, sharp = (
+        np.std(
+            tilemosaic.run(stack, tmp_path / "m", refine=r, **options).mosaic[part].values
+            - truth[part]
+        )
+        for r in ("none", "deblur")
+    )
+    assert sharp < 1.05 * plain
+
+
+def test_given_poses_get_the_altitude_that_the_motion_shows(tmp_path):
+    survey = small_sonar(meander(120, step=0.05), altitude=1.4, hide_altitude=True)
+    tilemosaic.run(survey.frames, tmp_path / "m", poses=survey.transform, refine="none")
+    assert frames_of(tmp_path / "m").altitude.values == pytest.approx(1.4, abs=0.08)
+
+
+def test_options_from_python_are_checked(tmp_path):
+    stack = np.random.default_rng(0).random((1, 32, 32))
+    assert (
+        tilemosaic.run(stack, tmp_path / "m", scale=np.float32(2), tile=np.int64(64)).sizes["x"]
+        == 64
+    )
+    with pytest.raises(TypeError, match="no option 'resolutoin'"):
+        tilemosaic.run(stack, tmp_path / "n", resolutoin=1)
+    with pytest.raises(tilemosaic.InputError, match="pixels across"):
+        tilemosaic.run(stack, tmp_path / "n", scale=1e-4)
+    with pytest.raises(tilemosaic.InputError, match="Scale the frames down"):
+        tilemosaic.run(stack * 1e20, tmp_path / "n")

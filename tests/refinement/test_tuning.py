@@ -8,7 +8,8 @@ import pytest
 from tests.refinement.stacks import WINDOW, Stack, frames_of, picture, view
 from tilemosaic.geometry.matrices import similarity
 from tilemosaic.refinement.attraction import potts_beta
-from tilemosaic.refinement.icm import discrete, samples_in
+from tilemosaic.refinement.blocks import cell_shares
+from tilemosaic.refinement.icm import discrete
 from tilemosaic.refinement.parameters import Parameters
 from tilemosaic.refinement.patches import MOST_VIEWS
 from tilemosaic.refinement.refine import divide
@@ -21,7 +22,9 @@ def test_the_noise_is_measured(scale, count):
         Stack(frames_of(picture("camera"), scale=scale, count=count, noise=n)) for n in (20, 0)
     )
     middle = WINDOW.padded(-WINDOW.height // 3).within(WINDOW)
-    found = noisy.parameters().variance / samples_in(noisy.sums())[middle]
+    found = (
+        noisy.parameters().variance * cell_shares(noisy.sums())[1].repeat(8, 0).repeat(8, 1)[middle]
+    )
     true = np.square(divide(noisy.sums()) - divide(clean.sums()))[0][middle]
     assert np.sqrt(found.mean()) == pytest.approx(np.sqrt(true.mean()), rel=0.12)
 

@@ -112,14 +112,12 @@ def add(
     """Extend a mosaic. The frames that it has stay where they are."""
     from tilemosaic.cli.progress import watched
     from tilemosaic.pipeline import jobs
-    from tilemosaic.pipeline.request import Part
 
     with watched(store, workers, scheduler, memory) as resources:
-        part = Part.open(
-            inputs, poses=poses, nav=nav, nav_offset=nav_offset,
+        jobs.add(
+            store, inputs, resources, poses=poses, nav=nav, nav_offset=nav_offset,
             sensor=sensor, altitude=altitude, frames=frames, range=range, crop=crop,
         )  # fmt: skip
-        jobs.add(store, part, resources)
 
 
 @app.command()

@@ -75,7 +75,11 @@ def accumulate(
 
 
 def prepare(view: View, blend: Blend) -> Weighted:
-    """Weigh a frame; where its samples are much finer than the pixels, merge them, to use all."""
+    return reduce(weigh(view.frame, view.light, blend), view.frame.sensor, *merging(view))
+
+
+def merging(view: View) -> tuple[int, int]:
+    """The rows and columns of samples that are merged, so that coarse pixels use them all."""
     (a, b, c), (d, e, f), (g, h, i) = view.pose.tolist()
     zoom = abs((a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g)) / i**3) ** 0.5
     sensor = view.frame.sensor
@@ -83,7 +87,7 @@ def prepare(view: View, blend: Blend) -> Weighted:
         max(min(int(1 / (step * zoom) + 0.3), count // 2), 1)
         for step, count in zip(sensor.spacing, sensor.shape, strict=True)
     )
-    return reduce(weigh(view.frame, view.light, blend), sensor, rows, columns)
+    return rows, columns
 
 
 @compiled

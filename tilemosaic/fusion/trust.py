@@ -13,7 +13,7 @@ from tilemosaic.geometry.matrices import project, similarity
 
 NEIGHBOURS = 15  # on each side, against which a frame is judged
 TOLERANCE = 0.8  # a frame this close to its neighbours counts in full
-LEAST_TRUST = 0.02
+LEAST_TRUST = 0.002
 PATCH = 64
 AGREEING, DISAGREEING = 0.5, 1.2  # shifts between two views of one place, in frame pixels
 STEEPEST = 20.0

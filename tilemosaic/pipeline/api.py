@@ -21,6 +21,8 @@ from tilemosaic.store.store import Store
 if TYPE_CHECKING:
     import xarray as xr
 
+INPUT_OPTIONS = ["poses", "nav", "nav_offset", "sensor", "altitude", "frames", "range", "crop"]
+
 
 def run(inputs: Any, store: Location, *, overwrite: bool = False, **options: Any) -> "xr.Dataset":
     """Build a mosaic in a Zarr store. The same call again resumes it.
@@ -46,6 +48,7 @@ def run(inputs: Any, store: Location, *, overwrite: bool = False, **options: Any
     InputError
         If an input or an option is wrong.
     """
+    _check_names("run", options, [*_names(Settings), *INPUT_OPTIONS])
     settings, resources = _picked(Settings, options), _picked(jobs.Resources, options)
     part = Part.open(inputs, **options)
     return jobs.run(part, store, settings, resources, overwrite=overwrite).dataset()
@@ -56,6 +59,7 @@ def resume(store: Location, *, inputs: Any = None, **options: Any) -> "xr.Datase
 
     `inputs` say where the recordings are, if they have moved. `options` are those for running.
     """
+    _check_names("resume", options, [])
     return jobs.resume(store, jobs.Resources(**options), inputs).dataset()
 
 
@@ -65,8 +69,9 @@ def add(store: Location, inputs: Any, *, earlier: Any = None, **options: Any) ->
     `options` are those of `run` for reading and for running, and ``poses``, ``nav`` and
     ``nav_offset``. If the mosaic was made from arrays, pass them again as `earlier`.
     """
+    _check_names("add", options, INPUT_OPTIONS)
     resources = _picked(jobs.Resources, options)
-    return jobs.add(store, Part.open(inputs, **options), resources, earlier).dataset()
+    return jobs.add(store, inputs, resources, earlier, **options).dataset()
 
 
 def register(
@@ -84,6 +89,7 @@ def register(
     Tasks hand their submaps on through a temporary folder. For a cluster, point ``TMPDIR`` at a
     disk that the workers share.
     """
+    _check_names("register", options, [])
     settings = Settings(crs=crs, model=model, register=register)
     part = Part.open(frames, nav=nav, nav_offset=nav_offset)
     with scratch_work(jobs.Resources(**options)) as work:
@@ -104,5 +110,14 @@ def scratch_work(resources: jobs.Resources) -> Iterator[Work]:
 
 def _picked(kind: Any, options: dict[str, Any]) -> Any:
     """Take a dataclass's fields out of the options."""
-    names = [field.name for field in fields(kind) if field.name in options]
-    return kind(**{name: options.pop(name) for name in names})
+    return kind(**{name: options.pop(name) for name in _names(kind) if name in options})
+
+
+def _names(kind: Any) -> list[str]:
+    return [field.name for field in fields(kind)]
+
+
+def _check_names(call: str, options: dict[str, Any], own: list[str]) -> None:
+    known = [*own, *_names(jobs.Resources)]
+    if unknown := sorted(set(options) - set(known)):
+        raise TypeError(f"{call}() has no option {unknown[0]!r}. It takes {', '.join(known)}.")

@@ -89,7 +89,8 @@ def _registered(work: Work, parts: list[Part], settings: Settings) -> list[tuple
         compute = partial(_poses, work, part, settings, steps[-1] if steps else None)
         poses = from_arrays(Poses, work.remember("poses", name, compute))
         steps.append((frames.at_altitude(poses.altitude), poses))
-    return [(frames, _looking(frames, poses, settings.look)) for frames, poses in steps]
+    looks = zip(steps, parts, strict=True)
+    return [(step[0], _looking(*step, settings.look, len(part.frames))) for step, part in looks]
 
 
 def _poses(
@@ -100,7 +101,7 @@ def _poses(
     return to_arrays(register_part(work, part, settings, earlier))
 
 
-def _looking(frames: Frames, poses: Poses, look: float | None) -> Poses:
+def _looking(frames: Frames, poses: Poses, look: float | None, new: int) -> Poses:
     """Keep the frames that look one way: opposite passes would average their shadows away."""
     if look is None:
         return poses
@@ -110,10 +111,10 @@ def _looking(frames: Frames, poses: Poses, look: float | None) -> Poses:
     kept = poses.without(
         abs((bearing - look + 180) % 360 - 180) > LOOK_TOLERANCE, Reason.OTHER_LOOK
     )
-    if not kept.placed.any():
+    if not kept.placed[-new:].any():
         raise InputError(
             f"--look {look:g}: no frame looks within {LOOK_TOLERANCE} degrees of that. "
-            f"The first one looks towards {bearing[poses.placed][0] % 360:.0f}."
+            f"The first one looks towards {round(bearing[-new:][poses.placed[-new:]][0]) % 360}."
         )
     return kept
 

@@ -48,17 +48,16 @@ class Exposures:
         if np.isin(block, sample.positions).all():
             rows = np.searchsorted(sample.positions, block)
             return partial(dict, {n: found[n][rows] for n in ("exposure", "sharp", "damaged")})
-        # Blocks know nothing of each other, so each is set to the level of its whole recording.
-        peers = self._recording[sample.positions] == self._recording[block[0]]
-        offset = np.zeros(sample.frames.sensors[0].bands)
-        if peers.any() and not peers.all():
-            offset = np.median(found["exposure"][peers, :, 0], axis=0)
+        # Blocks know nothing of each other, so each takes its level from the sample: from the
+        # frames that both hold, or else from the nearest one.
         context = self._context(index)
+        peers = np.flatnonzero(np.isin(sample.positions, context))
+        if not peers.size:
+            peers = abs(sample.positions - block[len(block) // 2]).argmin(keepdims=True)
+        tied = np.searchsorted(context, sample.positions[peers]).clip(max=len(context) - 1)
         frames, poses = sample.frames.take(context), sample.poses.transform[context]
-        rows = np.searchsorted(context, block)
-        return partial(
-            _expose, frames, poses, sample.setting[context], found["smooth"], offset, rows
-        )
+        known = sample.setting[context], found["smooth"], (tied, found["gain"][peers])
+        return partial(_expose, frames, poses, *known, np.searchsorted(context, block))
 
     def blocks_of(self, positions: np.ndarray) -> list[int]:
         placed = positions[self.sample.poses.placed[positions]]
@@ -84,12 +83,12 @@ def _expose(
     poses: np.ndarray,
     setting: np.ndarray,
     shading: np.ndarray,
-    offset: np.ndarray,
+    levels: tuple[np.ndarray, np.ndarray],
     rows: np.ndarray,
 ) -> Arrays:
     seen, decibels = Glimpses.of(frames, poses), frames.sensors[0].decibels
-    _, exposure = level(seen.thumbnails, seen.positions, setting, decibels=decibels, known=shading)
-    exposure[:, :, 0] += offset
+    _, exposure, gain = level(seen, setting, decibels=decibels, known=shading)
+    exposure[:, :, 0] += np.median(levels[1] - gain[levels[0]], axis=0)
     sharp = trust(seen.sharpness)
     return {"exposure": exposure[rows], "sharp": sharp[rows], "damaged": seen.damaged[rows]}
 

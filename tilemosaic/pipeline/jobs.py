@@ -43,6 +43,10 @@ class Resources:
     progress: Progress | None = None
     announce: Callable[[Plan], None] = lambda plan: None
 
+    def __post_init__(self) -> None:
+        if self.progress is not None and not callable(self.progress):
+            raise TypeError("progress takes a function of the stage, its tasks done, and in all.")
+
 
 def run(
     part: Part, address: Location, settings: Settings, resources: Resources, *, overwrite: bool
@@ -72,21 +76,45 @@ def resume(address: Location, resources: Resources, inputs: Any = None) -> Store
     )
 
 
-def add(address: Location, part: Part, resources: Resources, earlier: Any = None) -> Store:
+def add(
+    address: Location, inputs: Any, resources: Resources, earlier: Any = None, **options: Any
+) -> Store:
+    """`options` are those of `Part.open`; the sensor file is the last one used, unless given."""
     store = Store.open(address)
     request = _request_of(store)
-    entries = request.entries
-    if len(entries) > 1 and not part.entry.difference_from(entries[-1]):
-        entries = entries[:-1]  # the same command again resumes it
-    parts = [*found_again(store, entries, earlier), part]
-    held = np.concatenate([each.frames.digests() for each in parts[:-1]])
-    if (twice := np.isin(part.frames.digests(), held)).any():
-        name = part.frames.sources[part.frames.table["source"][twice.argmax()]].name
+    # An add that was stopped before it changed anything gives way to this one.
+    entries = request.entries[: len(store.attributes.get("inputs", request.entries))]
+    if options.get("sensor") is None and not isinstance(inputs, Frames):
+        options["sensor"] = entries[-1].read.get("sensor")
+    part = Part.open(inputs, **options)
+    same = (part.entry.content, part.entry.selection) == (
+        entries[-1].content,
+        entries[-1].selection,
+    )
+    # The last recording again takes its own place: that resumes it, or corrects its options.
+    parts = found_again(store, entries[:-1] if same and len(entries) > 1 else entries, earlier)
+    _check_addable(store, [each.frames for each in parts], part.frames)
+    return _carry_out(store, [*parts, part], request.settings, resources)
+
+
+def _check_addable(store: Store, earlier: list[Frames], frames: Frames) -> None:
+    held = np.concatenate([each.identities() for each in earlier])
+    if (twice := np.isin(frames.identities(), held)).any():
+        name = frames.sources[frames.table["source"][twice.argmax()]].name
         raise InputError(
             f"{name}: {store.address} holds these frames already. Add only new ones, or finish "
             "the store with `tilemosaic resume`."
         )
-    return _carry_out(store, parts, request.settings, resources)
+    old, new = (
+        next((frame.samples.dtype for frame in each if not frame.damaged), np.dtype("f4"))
+        for each in (earlier[0], frames)
+    )
+    if old != new and "f" not in old.kind + new.kind:
+        raise InputError(
+            f"{frames.sources[0].name}: it has {8 * new.itemsize} bits, and the frames of "
+            f"{store.address} have {8 * old.itemsize}. Make the mosaic anew from all the inputs "
+            "with `tilemosaic run`, which brings them to one scale."
+        )
 
 
 def _difference(part: Part, stored: Request) -> str | None:

@@ -59,6 +59,14 @@ class Origin:
         """Those that a store would have; only their shapes are used."""
         return self.layout.layers(storage_at("."))
 
+    def is_whole(self, sums: xr.Dataset) -> bool:
+        """Whether a dataset still has all the sums, with every pixel in its place."""
+        x, y = self.plan.grid.lattice.centres(self.plan.grid.window)
+        if not {"weight", "weighted_sum", "cells", "x", "y"} <= set(sums.variables):
+            return False
+        upright = sums["weight"].dims == ("y", "x")
+        return upright and np.array_equal(sums["x"], x) and np.array_equal(sums["y"], y)
+
     def scene(self, positions: np.ndarray) -> Callable[[Results], Scene]:
         """Some frames, once the results of their blocks of exposures are given."""
         sample, to_lattice = self.exposures.sample, self.plan.grid.lattice.from_map
@@ -114,7 +122,7 @@ def refine(
     Only the parameters are found at once, from a few small windows.
     """
     settings, origin = Settings(refine=refine, psf=psf), sums.encoding.get(ORIGIN)
-    if origin is None or sums["weight"].shape != origin.plan.grid.window.shape:
+    if origin is None or not origin.is_whole(sums):
         raise InputError("refine takes the whole of what accumulate gave. Take windows afterwards.")
     occupied, grid, sample = origin.plan.tiles, origin.plan.grid, origin.exposures.sample
     footprints = footprints_of(sample.frames, sample.poses).moved(grid.lattice.from_map)

@@ -12,6 +12,7 @@ from tilemosaic.geometry.frame import Frame
 from tilemosaic.geometry.grid import Lattice, Window
 from tilemosaic.geometry.matrices import Model, project, similarity
 from tilemosaic.geometry.sensor import Polar, Sensor
+from tilemosaic.pipeline.settings import ModelChoice, Settings
 from tilemosaic.readers.arrays import as_frame, stack_sensor
 from tilemosaic.registration.direct.tracker import Tracker, Trail
 
@@ -50,9 +51,12 @@ class LiveMosaic:
         *,
         resolution: float | None = None,
         scale: float = 1.0,
-        model: Model | None = None,
+        model: ModelChoice = "auto",
         blend: Rule = "map",
     ) -> None:
+        Settings(
+            resolution=resolution, scale=None if resolution else scale, model=model, blend=blend
+        )
         self.sensor, self.frames = sensor, 0
         self._options, self._blend = (resolution, scale, model), Blend(blend)
         self._tiles: dict[Window, Accumulator] = {}
@@ -109,7 +113,8 @@ class LiveMosaic:
         if resolution and not isinstance(sensor, Polar):
             raise InputError("resolution is in metres, which pictures do not have. Use scale.")
         self._lattice = Lattice(resolution or sensor.spacing[0] / scale, sensor.y_up)
-        self._tracker = Tracker(model or ("rigid" if sensor.acoustic else "similarity"))
+        usual: Model = "rigid" if sensor.acoustic else "similarity"
+        self._tracker = Tracker(usual if model == "auto" else model)
 
     def _fuse(self, frame: Frame, pose: np.ndarray) -> np.ndarray:
         view = View(frame, self._lattice.from_map @ pose, Light.even(frame.sensor))

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import asdict, replace
+from glob import glob
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ def found_again(store: Store, entries: list[Entry], inputs: Any = None) -> list[
     elif len(given) == len(entries):
         shares = [[each] for each in given]
     else:
-        by_name = {Path(each).name: each for each in given}
+        by_name = {Path(each).name: each for each in given if isinstance(each, str | os.PathLike)}
         shares = [[by_name.get(Path(path).name, path) for path in e.paths] for e in entries]
     moves = [((store.read_note("request") or {}).get("store", store.address), store.address)]
     return [_opened(store, *pair, moves) for pair in zip(entries, shares, strict=True)]
@@ -59,4 +60,4 @@ def _followed(path: str, moves: list[tuple[str, str]]) -> str:
 
 
 def _is_lost(path: str) -> bool:
-    return "://" not in path and not any(mark in path for mark in "*?[") and not Path(path).exists()
+    return "://" not in path and not Path(path).exists() and not glob(path)  # noqa: PTH207

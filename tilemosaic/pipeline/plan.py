@@ -20,6 +20,7 @@ from tilemosaic.readers.frames import Frames
 
 LONGEST_SIDE = 2**24  # pixels
 LARGEST_FRAME = 2**31  # pixels under one frame
+SMALLEST_FRAME = 2  # pixels across one
 LARGEST_SCALE = 64  # pixels along a sample
 MOST_TILES = 4_000_000
 STRAY = 1000  # frame sizes from both of its neighbours, at which a pose is taken for a mistake
@@ -132,8 +133,9 @@ def _lattice(frames: Frames, poses: Poses, settings: Settings) -> Lattice:
     if settings.resolution:
         if not poses.metric:
             raise InputError(
-                f"{frames.sources[0].name}: --resolution is in metres, but nothing gives these "
-                "pictures a size. Use --scale, or give --nav or metres_per_pixel in --sensor."
+                f"{frames.sources[0].name}: --resolution is in metres, but this map is in pixels. "
+                "Use --scale; or give --nav, metres_per_pixel in --sensor, or --poses that lead "
+                "to metres with y up."
             )
         return Lattice(settings.resolution, True)
     some = spread(np.flatnonzero(poses.placed), 1000)
@@ -156,14 +158,17 @@ def _refuse_the_absurd(
     sizes, centres = boxes[:, 2:] - boxes[:, :2], (boxes[:, :2] + boxes[:, 2:]) / 2
 
     def refuse(row: int, cause: str) -> InputError:
-        number, source = frames.table[["number", "source"]][placed[row]]
-        return InputError(f"{frames.sources[source].name}: frame {number} {cause}")
+        index, source = frames.table[["index", "source"]][placed[row]]
+        return InputError(f"{frames.sources[source].name}: frame {index} {cause}")
 
     areas = np.nan_to_num(sizes.prod(axis=1), nan=np.inf)
     if areas.max() > min(LARGEST_FRAME, 1e4 * np.median(areas)):
         width, height = sizes[areas.argmax()]
         cause = f"would cover {width:,.0f} x {height:,.0f} pixels. Check its pose, {remedy}"
         raise refuse(areas.argmax(), cause)
+    if np.median(sizes.min(axis=1)) < SMALLEST_FRAME:
+        cause = f"would be {sizes[0].min():.2g} pixels across. Check its pose, "
+        raise refuse(0, cause + "or choose a finer --resolution or a larger --scale.")
     jumps = np.hypot(*np.diff(centres, axis=0).T) / np.median(sizes)
     strays = np.minimum(np.append(jumps, np.inf), np.append(np.inf, jumps))
     if len(placed) > 2 and strays.max() > STRAY * max(np.median(strays), 1):

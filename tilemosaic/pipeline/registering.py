@@ -31,7 +31,7 @@ def register_part(work: Work, part: Part, settings: Settings, earlier: Mapped | 
     """The poses of all frames so far: the earlier ones as they were, then those of `part`."""
     old = earlier[1] if earlier else None
     if part.poses is not None:
-        poses = _adopted(part.frames, part.poses, settings.crs, old)
+        poses = _with_altitudes(work, part.frames, _adopted(part.poses, settings.crs, old))
         return old.followed_by(poses) if old else poses
     fixes, frames = _fixes(part, settings, old), part.frames
     if fixes is not None and "altitude" not in part.entry.read:
@@ -150,7 +150,7 @@ def _fixes(part: Part, settings: Settings, earlier: Poses | None) -> Fixes | Non
     return fixes_for(frames.table, part.log, crs=crs, nav_offset=offset, mounting=frames.mounting)
 
 
-def _adopted(frames: Frames, poses: Poses, crs: str | None, earlier: Poses | None) -> Poses:
+def _adopted(poses: Poses, crs: str | None, earlier: Poses | None) -> Poses:
     """Given poses, on the map that `crs` or the earlier frames stand for."""
     if earlier and earlier.metric != poses.metric:
         raise InputError(
@@ -167,14 +167,27 @@ def _adopted(frames: Frames, poses: Poses, crs: str | None, earlier: Poses | Non
                 "and not to easting and northing. Leave out --crs, or mirror the poses."
             )
         poses = replace(poses, crs=checked_crs(crs), georeferenced=poses.placed)
-    altitude = frames.at_altitude(poses.altitude).table["altitude"]
-    return replace(poses, altitude=altitude.astype(float))
+    return poses
+
+
+def _with_altitudes(work: Work, frames: Frames, poses: Poses) -> Poses:
+    """Poses that were not registered here may leave a sonar's altitude open."""
+    frames = frames.at_altitude(poses.altitude)
+    notes: tuple[str, ...] = ()
+    if np.isnan(poses.quality).all():
+        frames, notes = estimate_altitudes(work, frames)
+    return replace(
+        poses, altitude=frames.table["altitude"].astype(float), notes=poses.notes + notes
+    )
 
 
 def _nothing_placed(frames: Frames, reasons: np.ndarray) -> InputError:
     name = frames.sources[0].name + " and the other files" * (len(frames.sources) > 1)
-    if (reasons == Reason.DAMAGED).all():
-        return InputError(f"{name}: no frame can be decoded. Copy the recording again.")
+    if (damaged := np.sum(reasons == Reason.DAMAGED)) > len(frames) / 2:
+        return InputError(
+            f"{name}: {damaged} of the {len(frames)} frames cannot be decoded, and the rest give "
+            "no mosaic. Copy the recording again."
+        )
     return InputError(
         f"{name}: none of the {len(frames)} frames matches another. They show nothing that can be "
         "registered, or do not overlap. Place them with a navigation log (--nav) or with known "

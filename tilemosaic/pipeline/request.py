@@ -73,7 +73,11 @@ class Part:
         """Read and check all that the user names, before any store is touched."""
         if poses is not None and nav is not None:
             raise InputError("--poses leaves nothing for --nav to decide; give only one.")
+        if nav_offset and nav is None:
+            raise InputError("--nav-offset is added to the times of a log. Give one with --nav.")
         read = {name: value for name, value in read.items() if value is not None}
+        if "altitude" in read:
+            read["altitude"] = float(read["altitude"])
         frames = open_frames(inputs, **read)
         known = None if poses is None else given_poses(poses, frames)
         log = None
@@ -92,7 +96,7 @@ class Part:
             geometry=_geometry(frames),
             poses=fingerprint(known.transform, known.altitude, known.segment) if known else None,
             nav=fingerprint(*to_arrays(replace(log, name="")).values()) if log else None,
-            nav_offset=nav_offset,
+            nav_offset=float(nav_offset),
         )
         return cls(entry, frames, known, log)
 
@@ -103,6 +107,11 @@ class Part:
             for kind, name in ((Poses, entry.poses), (Navigation, entry.nav))
         )
         frames = frames or reopen_one(asdict(entry))
+        if "sensor" in entry.read and _geometry(frames) != entry.geometry:
+            raise InputError(
+                f"{entry.read['sensor']} has changed since {store.address} was made with it. Put "
+                "it back as it was, or give `tilemosaic run` again to use it as it is now."
+            )
         return cls(replace(entry, geometry=_geometry(frames)), frames, poses, log)  # type: ignore[arg-type]
 
     def keep_tables(self, store: Store) -> None:

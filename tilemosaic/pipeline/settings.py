@@ -30,6 +30,11 @@ class Settings:
     tile: int = 512
 
     def __post_init__(self) -> None:
+        # NumPy's numbers and pyproj's systems become plain values, which a store can record.
+        plain = {"resolution": float, "scale": float, "psf": float, "look": float, "crs": str}
+        for name, kind in (plain | {"tile": int}).items():
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, kind(getattr(self, name)))
         for name in ("model", "register", "blend", "refine"):
             choices = get_args(get_type_hints(Settings)[name])
             if getattr(self, name) not in choices:

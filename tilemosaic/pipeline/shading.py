@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from tilemosaic.errors import InputError
 from tilemosaic.fusion import thumbnails
 from tilemosaic.fusion.calibration import Glimpses, find_stripes
 from tilemosaic.fusion.levelling import level
@@ -25,6 +26,7 @@ SAMPLE = 128
 STILLS = 1024  # in its place, where frames overlap little and their neighbours are far off in time
 STILL_STEP = 0.15  # of a frame's size
 GLIMPSES_IN_TASK = 32
+LARGEST_VALUE = 1e12
 STRIPE_FRAMES, NOISE_FRAMES, PARALLAX_PAIRS, DEPTH_FRAMES = 24, 4, 6, 9
 
 
@@ -139,11 +141,22 @@ def _calibrate(work: Work, sample: Sample) -> Arrays:
         Glimpses.joined([Glimpses(**each) for each in glimpses]),
         frames.sensors[0].decibels,
     )
-    smooth, exposure = level(seen.thumbnails, seen.positions, setting, decibels=decibels)
-    if sample.first:  # the earlier frames keep their level, so the new ones take all the difference
-        exposure[:, :, 0] -= np.median(exposure[chosen < sample.first, :, 0], axis=0)
+    if not abs(seen.thumbnails).max() < LARGEST_VALUE:
+        raise InputError(
+            f"{frames.sources[0].name}: it holds values beyond {LARGEST_VALUE:g}, whose squares "
+            "cannot be summed. Scale the frames down, and mark missing data as NaN."
+        )
+    smooth, exposure, gain = level(
+        seen,
+        setting,
+        decibels=decibels,
+        recording=frames.table["recording"][chosen],
+        reference=chosen < sample.first,  # they keep their level; the new take all the difference
+    )
     rows = {"exposure": exposure, "sharp": trust(seen.sharpness), "damaged": seen.damaged}
-    return texture | stripes | rows | {"smooth": smooth, "level": np.array(seen.level)}
+    return (
+        texture | stripes | rows | {"smooth": smooth, "gain": gain, "level": np.array(seen.level)}
+    )
 
 
 def _glimpse(frames: Frames, poses: np.ndarray) -> Arrays:

@@ -87,6 +87,11 @@ def from_array(array: Any) -> Frames:
     array, columns = unlabelled(array)
     sensor = stack_sensor(NAME, array.shape, array.dtype)
     count = array.shape[0]
+    if any(hasattr(chunk, "client") for chunk in _held_chunks(array)):
+        raise InputError(
+            f"{NAME}: it is persisted on a cluster, where tasks cannot wait for its chunks. "
+            "Give the array as it was before `persist`."
+        )
     if isinstance(array, np.ndarray):
         held = HeldStack(array, "")
         read = spread(count, 64 if isinstance(array, np.memmap) else count)
@@ -95,6 +100,12 @@ def from_array(array: Any) -> Frames:
         lazy = LazyStack(array)
         source = replace(lazy, fingerprint=sampled_fingerprint(lazy, count, spread(count, 16)))
     return Frames.of([source], [sensor], count, format="array", **columns)
+
+
+def _held_chunks(array: Any) -> list[Any]:
+    """The first value in each layer of a Dask array's graph that holds values and not recipes."""
+    layers = getattr(getattr(array, "dask", None), "layers", {}).values()
+    return [next(iter(layer.values()), None) for layer in layers if layer.is_materialized()]
 
 
 def unlabelled(array: Any) -> tuple[Any, dict[str, Any]]:

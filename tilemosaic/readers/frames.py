@@ -166,6 +166,11 @@ class Frames(Sequence[Frame]):
         table["altitude"] = np.where(np.isnan(altitude), table["altitude"], altitude)
         return replace(self, table=table)
 
+    def identities(self) -> np.ndarray:
+        """A uint64 for each frame that follows its content alone, however it is read."""
+        of_sources = _hashes([source.fingerprint for source in self.sources])
+        return _scramble(of_sources[self.table["source"]] ^ self.table["index"].astype(np.uint64))
+
     def digests(self) -> np.ndarray:
         """A uint64 for each frame that follows its content, geometry and altitude.
 

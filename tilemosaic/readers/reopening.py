@@ -17,8 +17,8 @@ def reopen(inputs: Sequence[Mapping[str, Any]]) -> Frames:
 def reopen_one(entry: Mapping[str, Any]) -> Frames:
     if not entry["paths"]:
         raise InputError(
-            "The frames were given as arrays, so the store cannot find them again. "
-            "Pass the same arrays once more."
+            "The frames were given as arrays or as open frames, so the store cannot find them "
+            "again. Pass them once more: as `inputs` to `resume`, or as `earlier` to `add`."
         )
     frames = open_frames(list(entry["paths"]), **entry["read"])
     check_content(frames, entry)
@@ -28,8 +28,9 @@ def reopen_one(entry: Mapping[str, Any]) -> Frames:
 def check_content(frames: Frames, entry: Mapping[str, Any]) -> None:
     if list(frames.recording_fingerprints().values()) != list(entry["content"]):
         raise InputError(
-            f"{frames.sources[0].name}: this is not what the mosaic was made from. Give the "
-            "original files, or make the mosaic anew with `tilemosaic run --overwrite`."
+            f"{', '.join(entry['paths']) or frames.sources[0].name}: this is not what the mosaic "
+            f"was made from. It has {len(frames)} frames, and had {entry['frames']}. Give the "
+            "original files in their order, and move out any that were put into a folder since."
         )
 
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tilemosaic.fusion.accumulation import View
+from tilemosaic.fusion.accumulation import View, merging
 from tilemosaic.fusion.weighing import Blend
 from tilemosaic.geometry.grid import Window
 from tilemosaic.geometry.matrices import project
@@ -51,10 +51,11 @@ def _phases(window: Window, views: Sequence[View]) -> tuple[np.ndarray, np.ndarr
     pixels = np.stack([along, (along + run * (length // RUNS + 1)) % length], axis=1)
     pixels += window.left, window.top
     phases, insides = [], []
-    for frame, pose, _ in views:
-        at = frame.sensor.to_samples(project(np.linalg.inv(pose), pixels))
+    for view in views:
+        sensor = view.frame.sensor.reduced(*merging(view))
+        at = sensor.to_samples(project(np.linalg.inv(view.pose), pixels))
         phases.append(at % 1)
-        inside = ((at > -0.5) & (at < np.array(frame.sensor.shape[::-1]) - 0.5)).all(axis=1)
+        inside = ((at > -0.5) & (at < np.array(sensor.shape[::-1]) - 0.5)).all(axis=1)
         insides.append(np.column_stack([inside, inside]))
     return np.array(phases), np.array(insides)
 

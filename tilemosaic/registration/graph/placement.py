@@ -119,7 +119,8 @@ def place(
     metric = navigated or scaled if fixed is None else fixed.metric
     segment, alone_segment = _segments(nodes, component, found.located, len(lone), old)
 
-    settled = found.located | joined_to(old.placed)
+    anchored = joined_to(old.placed)
+    settled = found.located | anchored
     matrices = solution.matrices if mirror and not metric else found.matrices
     if metric and not scaled:
         matrices = _at_one_scale(matrices, settled, found.alone[lone])
@@ -139,7 +140,7 @@ def place(
         crs=fixes.crs if fixes and earthbound and fixed is None else old.crs,
         kept=solution.kept,
         pairs=kept.pairs,
-        notes=found.notes + _notes(fixes, component, found.located),
+        notes=found.notes + _notes(fixes, component[~anchored], found.located[~anchored]),
     )
 
 
