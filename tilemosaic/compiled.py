@@ -1,17 +1,22 @@
-"""How the hot loops are compiled."""
+"""How the hot loops are compiled: on first use, with the machine code kept on disk.
+
+Sums are never reordered, so a pixel's value does not depend on where in a loop it falls.
+"""
 
 from collections.abc import Callable
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numba
 
 Function = TypeVar("Function", bound=Callable)
+OPTIONS: dict[str, Any] = {"cache": True, "error_model": "numpy", "fastmath": {"contract"}}
 
 
 def compiled(function: Function) -> Function:
-    """Compile on first use, keep the machine code on disk, and free the GIL while it runs.
+    """It frees the GIL while it runs."""
+    return cast(Function, numba.njit(nogil=True, **OPTIONS)(function))
 
-    Sums are never reordered, so a pixel's value does not depend on where in a loop it falls.
-    """
-    jit = numba.njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract"})
-    return cast(Function, jit(function))
+
+def compiled_brief(function: Function) -> Function:
+    """For calls of a few microseconds, which would wait longer than that to get the GIL back."""
+    return cast(Function, numba.njit(**OPTIONS)(function))

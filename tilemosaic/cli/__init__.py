@@ -15,6 +15,7 @@ def main() -> None:
     # Imports and the compiler make many objects that live to the end; scanning them is waste.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    sys.setswitchinterval(2e-4)  # a thread back from a kernel should not wait 5 ms for the GIL
     try:
         from tilemosaic.cli.commands import app
 

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from tilemosaic.compiled import compiled
-from tilemosaic.fusion.kernel import Weighted, noise_kept, splat
+from tilemosaic.fusion.kernel import Weighted, bounds, noise_kept, place_outline, splat
 from tilemosaic.fusion.light import Light
 from tilemosaic.fusion.spread import PATCH, add_spread
 from tilemosaic.fusion.sums import CELL, Cell, Sums
@@ -69,8 +69,11 @@ def accumulate(
     accumulators = [Accumulator.empty(window, bands) for window in windows]
     for view in views:
         frame = prepare(view, blend)
-        for accumulator in accumulators:
-            accumulator.add(frame, view.pose, blend)
+        left, top, right, bottom = bounds(place_outline(frame.outline, view.pose))
+        for accumulator, window in zip(accumulators, windows, strict=True):
+            beside = right < window.left or left > window.right
+            if not (beside or bottom < window.top or top > window.bottom):
+                accumulator.add(frame, view.pose, blend)
     return accumulators
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tilemosaic.compiled import compiled
+from tilemosaic.compiled import compiled, compiled_brief
 from tilemosaic.geometry.grid import ALIGNMENT
 from tilemosaic.geometry.sensor import Polar, Sensor
 
@@ -118,7 +118,7 @@ def splat(
                 _add(taps, shares, count, band, bands, sums, y, x)
 
 
-@compiled
+@compiled_brief
 def place_outline(outline: np.ndarray, pose: np.ndarray) -> np.ndarray:
     corners = np.empty_like(outline)
     for corner in range(len(outline)):
@@ -129,7 +129,7 @@ def place_outline(outline: np.ndarray, pose: np.ndarray) -> np.ndarray:
     return corners
 
 
-@compiled
+@compiled_brief
 def bounds(corners: np.ndarray) -> tuple[float, float, float, float]:
     """The least x and y, and the greatest x and y."""
     x_low, y_low, x_high, y_high = np.inf, np.inf, -np.inf, -np.inf

@@ -90,7 +90,8 @@ def _observations(seen: Glimpses, decibels: bool) -> tuple[np.ndarray, np.ndarra
 def _stretches(values: np.ndarray, weight: np.ndarray, recording: np.ndarray | None) -> np.ndarray:
     """Number the runs of frames between which the recording changes or the brightness jumps."""
     means = (values.mean(axis=1) * weight).sum(axis=1) / np.maximum(weight.sum(axis=1), 1e-30)
-    steps = abs(np.diff(means, prepend=means[0]))
+    seen, steps = weight.any(axis=1), np.zeros(len(means))
+    steps[seen] = abs(np.diff(means[seen], prepend=means[seen][0]))
     jumps = steps > JUMP * np.median(steps) + 1e-3
     return np.cumsum(jumps if recording is None else jumps | (np.diff(recording, prepend=0) > 0))
 
@@ -142,7 +143,7 @@ class _Fit:
                 self._weigh(weight / (1 + misfit / (6 * usual)))
             if self.areas > MOVED and known is None:
                 shading = self._shading(rest - exposure @ _TERMS)
-                shading += SHADING_RIDGE * (1 - 0.8 * roamed) * (prior - shading)
+                shading += SHADING_RIDGE * (1 - 0.9 * roamed) * (prior - shading)
             pull = (self.shared_weight * (rest - shading[self.setting])) @ _TERMS.T
             exposure = np.einsum("fij,fj->fi", self.covariance, pull)
         # What is no larger than its own error would only add noise to frames that were even.

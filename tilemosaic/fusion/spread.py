@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tilemosaic.compiled import compiled
+from tilemosaic.compiled import compiled, compiled_brief
 from tilemosaic.fusion.kernel import (
     RUN,
     Weighted,
@@ -18,7 +18,7 @@ from tilemosaic.fusion.sums import CELL
 PATCH = 2 * CELL  # the spread changes slowly, so it is measured once for this many pixels
 
 
-@compiled
+@compiled_brief
 def add_spread(frame: Weighted, pose: np.ndarray, top: int, left: int, sums: np.ndarray) -> None:
     """Add a frame's weight, and xx, xy and yy of its J J', to patch `sums` (4, rows, columns).
 

@@ -12,7 +12,7 @@ from typing import Literal
 import cv2
 import numpy as np
 
-from tilemosaic.compiled import compiled
+from tilemosaic.compiled import compiled, compiled_brief
 from tilemosaic.fusion.homomorphic import illumination
 from tilemosaic.fusion.kernel import BELL, NARROW, Weighted, lens_of
 from tilemosaic.fusion.light import Light, Shading, exposure_terms
@@ -59,12 +59,18 @@ def weigh(frame: Frame, light: Light, blend: Blend) -> Weighted:
         if blend.rule == "msnr":
             base *= np.maximum(illumination(frame), 1e-6)
         rows = np.ones(sensor.shape[0], np.float32)
-    values = np.ascontiguousarray(frame.samples).reshape(*sensor.shape, sensor.bands)
+    mirrored = frame.samples.strides[1] < 0  # as a sonar's beams are stored; it saves a copy
+    values = np.ascontiguousarray(frame.samples[:, ::-1] if mirrored else frame.samples)
+    values = values.reshape(*sensor.shape, sensor.bands)
     values.flags.writeable = False  # one compiled version then serves every reader
     samples = np.empty((sensor.bands, sensor.shape[0] + 2, sensor.shape[1] + 2, 2), np.float32)
-    down, across = _exposure_profiles(light.exposure, sensor)
+    down, across = (
+        _course(light.exposure, terms, sensor.decibels) for terms in _separable_terms(sensor.shape)
+    )
     level, trust = np.float32(blend.level), np.float32(light.trust)
-    _level(values, shading, down, across, sensor.decibels, base, rows, trust, level, samples)
+    _level(
+        values, mirrored, shading, down, across, sensor.decibels, base, rows, trust, level, samples
+    )
     return Weighted(samples, *lens_of(sensor))
 
 
@@ -90,15 +96,9 @@ def _at_surface(sensor: Sensor) -> Sensor:
     return replace(sensor, altitude=0.0) if isinstance(sensor, Polar) else sensor
 
 
-def _exposure_profiles(exposure: np.ndarray, sensor: Sensor) -> tuple[np.ndarray, np.ndarray]:
-    """A frame's own illumination is separable: its course down the rows, and across them."""
-    of_rows, of_columns = _separable_terms(sensor.shape)
-    down, across = exposure.dot(of_rows), exposure.dot(of_columns)
-    return (down, across) if sensor.decibels else (np.exp(down), np.exp(across))
-
-
 @lru_cache(maxsize=16)
 def _separable_terms(shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+    """A frame's own light is a course down the rows, and one across them."""
     down, across = ((np.arange(count, dtype=np.float32) + 0.5) * 2 / count - 1 for count in shape)
     centre = np.zeros(1, np.float32)
     rows, columns = exposure_terms(down, centre), exposure_terms(centre, across)
@@ -152,9 +152,22 @@ def _row_weights(sensor: Sensor) -> np.ndarray:
     return (density * fade * on_surface).astype(np.float32)
 
 
+@compiled_brief
+def _course(exposure: np.ndarray, terms: np.ndarray, additive: bool) -> np.ndarray:
+    course = np.empty((len(exposure), terms.shape[1]), np.float32)
+    for band in range(len(exposure)):
+        for i in range(terms.shape[1]):
+            offset = np.float32(0)
+            for term in range(len(terms)):
+                offset += exposure[band, term] * terms[term, i]
+            course[band, i] = offset if additive else np.exp(offset)
+    return course
+
+
 @compiled
 def _level(
     values: np.ndarray,
+    mirrored: bool,
     shading: np.ndarray,
     down: np.ndarray,
     across: np.ndarray,
@@ -173,15 +186,16 @@ def _level(
             known[column] = base[row, column] * row_weight
         for i in range(width * bands if raw.itemsize > 2 else 0):
             if not np.isfinite(raw[i]):
-                known[i // bands] = 0
+                known[width - 1 - i // bands if mirrored else i // bands] = 0
         for band in range(bands):
             fixed, own, lit = shading[band, row], across[band], down[band, row]
-            if bands == 1:
+            if bands == 1 and not mirrored:  # the one case that vectorises
                 for column in range(width):
                     line[column] = raw[column]
             else:
                 for column in range(width):
-                    line[column] = raw[column * bands + band]
+                    source = width - 1 - column if mirrored else column
+                    line[column] = raw[np.uint64(source * bands + band)]
             out = samples[band, row + 1].reshape(-1)
             for column in range(width):
                 offset, gain = fixed[column] + own[column] + lit, fixed[column] * own[column] * lit

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Protocol
 
 import cv2
 import dask.threaded
+import numpy as np
 import psutil
 from dask.system import CPU_COUNT
 from threadpoolctl import threadpool_limits
@@ -114,6 +115,8 @@ def runner_for(
         raise InputError(f"--workers is {workers}; give 1 or more.")
     if sum(option is not None for option in (workers, scheduler, client)) > 1:
         raise InputError("Give either --workers or --scheduler: a cluster has its own workers.")
+    # Once glibc has seen a large block freed it keeps such blocks, which halves the page faults.
+    np.empty(30_000_000, np.uint8)
     with ExitStack() as stack:
         stack.enter_context(threadpool_limits(1))
         stack.callback(cv2.setNumThreads, cv2.getNumThreads())

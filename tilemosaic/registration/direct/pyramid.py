@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from tilemosaic.compiled import compiled
+from tilemosaic.compiled import compiled, compiled_brief
 from tilemosaic.fusion.kernel import Weighted
 from tilemosaic.fusion.light import Light
 from tilemosaic.fusion.stripes import ranges_and_beams
@@ -51,7 +51,7 @@ def pyramid(frame: Frame, sizes: tuple[float, ...]) -> Pyramid:
     return tuple(reversed(levels))
 
 
-@compiled
+@compiled_brief
 def structure_in(samples: np.ndarray) -> float:
     """The correlation of neighbouring samples: the least share of the detail that is not noise.
 
