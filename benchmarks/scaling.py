@@ -46,7 +46,7 @@ def write_poses(path, x, y, angle):
 def canvas():
     """A track of 1,414,000 pixels: across a square of a million, and along an axis."""
     stack, poses, count = FOLDER / "strip.npy", FOLDER / "strip.csv", 7070
-    np.save(stack, np.random.default_rng(0).integers(50, 200, (count, 256, 256), np.uint8))
+    np.save(stack, np.random.default_rng(0).integers(50, 200, (count, 128, 128), np.uint8))
     way = np.arange(count) * 200.0
     # The grid starts at the mosaic's corner, so one frame to the side sets the track's offset.
     for title, angle, offset in [
@@ -54,7 +54,7 @@ def canvas():
         *(("axis", 0, y) for y in (64, 192, 320, 448)),
     ]:
         x, y = way * np.cos(angle), way * np.sin(angle) + offset * (way > 0)
-        cost = fresh_run(stack, "--poses", write_poses(poses, x, y, angle))
+        cost = fresh_run(stack, "--refine", "none", "--poses", write_poses(poses, x, y, angle))
         print(f"{f'{title}, offset {offset}':<28}{cost} {megabytes_stored():6.0f} MB stored")
 
 

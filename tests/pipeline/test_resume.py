@@ -158,6 +158,7 @@ def test_add_keeps_the_old_frames_and_the_far_tiles(tmp_path):
     alone = tilemosaic.register(survey.frames).transform
     assert track_error(survey, frames["transform"].values) < 1.5 * track_error(survey, alone) + 0.01
     assert tally["accumulate"] <= whole["accumulate"] / 2
+    assert tally["joins"] == 1 and "retrieval" not in tally  # it goes on where the last left off
     start = {"x": slice(-5, 5), "y": slice(10, 0)}
     xr.testing.assert_equal(
         after.mosaic.sel(start).sel(x=before.sel(start).x), before.mosaic.sel(start)

@@ -89,12 +89,16 @@ class _Survey:
     def by_tracking(self, model: Model) -> Poses:
         work, frames, anchors = self.work, self.frames, self.anchors
         tracked = track(work, frames, model, anchors.groups, anchors.known.transform)
-        held = anchors.fixed(tracked.nodes).transform
+        held = anchors.fixed(tracked.nodes)
 
         def arrange(links: Links) -> Arrangement:
-            solution = solve(tracked.nodes, links, model, fixed=held)
-            if self.fixes is None or not solution.component.any():
-                return solution.matrices, solution.component
+            solution = solve(tracked.nodes, links, model, fixed=held.transform)
+            # Anchors of one segment share a plane without any link, and so does all they hold.
+            label = np.arange(len(tracked.nodes)) + held.segment.max(initial=0) + 1
+            label[solution.component[held.placed]] = held.segment[held.placed]
+            group = np.unique(label[solution.component], return_inverse=True)[1]
+            if self.fixes is None or not group.any():
+                return solution.matrices, group
             placement = self._placed(tracked.nodes, links, model)
             return placement.matrices, placement.segment
 
