@@ -1,9 +1,12 @@
 """How the cost grows: with the track, with the workers, with the canvas, and with `add`."""
 
 import shutil
+import time
 from functools import partial
+from itertools import product
 
 import numpy as np
+import xarray as xr
 
 from benchmarks import surveys
 from benchmarks.measure import FOLDER, STORE, cost_of, fresh_run, paired
@@ -29,6 +32,8 @@ def length_and_workers():
     ):
         print(f"{f'{count} frames{title}':<28}{cost} {count / cost.wall:5.0f} frames a second")
     print(f"The store of {LONG} frames takes {megabytes_stored():.0f} MB")
+    shutil.rmtree(STORE)
+    print(f"{'on two processes':<28}{cost_of('workflows/local_cluster.py', long, STORE)}")
     fresh_run(long, "--frames", f":{LONG * 9 // 10}")
     added = cost_of("-m", "tilemosaic", "add", STORE, long, "--frames", f"{LONG * 9 // 10}:")
     print(
@@ -49,13 +54,15 @@ def canvas():
     np.save(stack, np.random.default_rng(0).integers(50, 200, (count, 128, 128), np.uint8))
     way = np.arange(count) * 200.0
     # The grid starts at the mosaic's corner, so one frame to the side sets the track's offset.
-    for title, angle, offset in [
-        ("diagonal", np.pi / 4, 0),
-        *(("axis", 0, y) for y in (64, 192, 320, 448)),
-    ]:
+    tracks = {"diagonal": np.pi / 4, "axis": 0}
+    for (title, angle), offset in product(tracks.items(), (64, 192, 320, 448)):
         x, y = way * np.cos(angle), way * np.sin(angle) + offset * (way > 0)
         cost = fresh_run(stack, "--refine", "none", "--poses", write_poses(poses, x, y, angle))
         print(f"{f'{title}, offset {offset}':<28}{cost} {megabytes_stored():6.0f} MB stored")
+        for chunks in (None, "auto") if angle else ():
+            started = time.perf_counter()
+            xr.open_zarr(STORE, chunks=chunks).mosaic[500_000:500_512, 500_000:500_512].load()
+            print(f"  a window with chunks={chunks}: {time.perf_counter() - started:.2f} s")
 
 
 def hovering():

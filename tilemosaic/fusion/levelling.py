@@ -134,7 +134,7 @@ class _Fit:
         rounds = np.clip(CELL_ROUNDS // weight.size, FEWEST_ROUNDS, MOST_ROUNDS)
         for turn in range(rounds):
             light = shading[self.setting] + exposure @ _TERMS
-            if self.crossing.any():
+            if turn % 8 == 0 and self.crossing.any():
                 gain = self._gains(self.values - light, gain)
             rest = self.values - gain - self._scene(self.values - gain - light)
             if turn == rounds // 3:  # fish, glints and parallax get less of a say

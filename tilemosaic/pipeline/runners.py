@@ -1,5 +1,7 @@
 """Where tasks run: on this machine's threads, or on a dask.distributed cluster."""
 
+import ctypes
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -10,7 +12,6 @@ from typing import TYPE_CHECKING, Protocol
 
 import cv2
 import dask.threaded
-import numpy as np
 import psutil
 from dask.system import CPU_COUNT
 from threadpoolctl import threadpool_limits
@@ -115,8 +116,7 @@ def runner_for(
         raise InputError(f"--workers is {workers}; give 1 or more.")
     if sum(option is not None for option in (workers, scheduler, client)) > 1:
         raise InputError("Give either --workers or --scheduler: a cluster has its own workers.")
-    # Once glibc has seen a large block freed it keeps such blocks, which halves the page faults.
-    np.empty(30_000_000, np.uint8)
+    _keep_freed_memory()
     with ExitStack() as stack:
         stack.enter_context(threadpool_limits(1))
         stack.callback(cv2.setNumThreads, cv2.getNumThreads())
@@ -139,14 +139,26 @@ def _connect(scheduler: str) -> "Client":
 
 
 @cache
-def _use_one_thread() -> None:
+def _prepare_worker() -> None:
     """The tasks are the threads; and a sum shared among threads would round in another way."""
     threadpool_limits(1)
     cv2.setNumThreads(1)
+    _keep_freed_memory()
+
+
+def _keep_freed_memory() -> None:
+    """Tasks free and take the same few megabytes for every frame.
+
+    Dask's workers have glibc hand these back to the system each time, which doubles their work.
+    """
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        trim_threshold, mmap_threshold = -1, -3
+        mallopt(trim_threshold, 64 << 20)
+        mallopt(mmap_threshold, 32 << 20)
 
 
 def _on_worker(call: Call) -> None:
-    _use_one_thread()
+    _prepare_worker()
     call()
 
 
