@@ -26,7 +26,7 @@ MOST_TILES = 4_000_000
 STRAY = 1000  # frame sizes from both of its neighbours, at which a pose is taken for a mistake
 BLOCK, LARGEST_BLOCK = 1024, 3072  # the side of the square of tiles that one task owns
 RESERVED_MEMORY = 400e6  # for the interpreter, the libraries and the readers' caches
-FRAME_MEMORY = 600  # bytes that the client keeps for each frame
+FRAME_MEMORY = 1300  # bytes that the client keeps for each frame
 
 
 @dataclass(frozen=True, eq=False)
