@@ -127,8 +127,9 @@ def sqlite_log(messages):
 def video(path, frames, codec="libx264", pixels="yuv420p", stamps=None, **options):
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, 25, options=options)
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt, stream.codec_context.thread_count = pixels, 1
+        context = stream.codec_context
+        context.height, context.width = frames[0].shape[:2]
+        context.pix_fmt, context.thread_count = pixels, 1
         for index, samples in enumerate(frames):
             form = "rgb24" if samples.ndim == 3 else "gray" if samples.itemsize == 1 else "gray16le"
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(samples), form)

@@ -116,7 +116,7 @@ def _zarr_variables(file: File) -> dict[str, Any]:
     import xarray
     import zarr
 
-    node = zarr.open(file.name, mode="r")
+    node = zarr.open(_location(file), mode="r")
     if isinstance(node, zarr.Array):
         return {file.basename: node}
     arrays = dict(node.arrays())
@@ -124,7 +124,7 @@ def _zarr_variables(file: File) -> dict[str, Any]:
         raise InputError(f"{file.name}: it is a mosaic, not frames. Give the recordings.")
     if not all(_has_dimensions(array) for array in arrays.values()):
         return arrays
-    return dict(xarray.open_zarr(file.name, chunks=None, consolidated=False).data_vars)
+    return dict(xarray.open_zarr(_location(file), chunks=None, consolidated=False).data_vars)
 
 
 def _has_dimensions(array: Any) -> bool:
@@ -154,3 +154,10 @@ def _opening(file: File) -> Iterator[None]:
         raise InputError(
             f"{file.name}: its header cannot be read ({error!s:.200}). Save or copy it again."
         ) from None
+
+
+def _location(file: File) -> Any:
+    """Zarr reads text as a URL, in which ; ? and # end the path."""
+    from zarr.storage import LocalStore
+
+    return file.name if file.is_remote else LocalStore(file.name, read_only=True)

@@ -90,11 +90,20 @@ class Store:
         layout = self.layout
         return layout.layers(self.storage) if layout else {}
 
+    @property
+    def _for_zarr(self) -> Any:
+        """Zarr reads text as a URL, in which ; ? and # end the path."""
+        if isinstance(self.storage, Disk):
+            from zarr.storage import LocalStore
+
+            return LocalStore(self.storage.root, read_only=True)
+        return self.address
+
     def frames(self) -> dict[str, np.ndarray]:
         """The arrays of the `frames` group."""
         import zarr
 
-        group = zarr.open_group(self.address, path="frames", mode="r")
+        group = zarr.open_group(self._for_zarr, path="frames", mode="r")
         return {name: np.asarray(array[...]) for name, array in group.arrays()}
 
     def poses(self) -> Poses:
@@ -114,7 +123,7 @@ class Store:
     def dataset(self) -> "xr.Dataset":
         import xarray as xr
 
-        return xr.open_zarr(self.address)
+        return xr.open_zarr(self._for_zarr)
 
     def read_note(self, name: str) -> Any:
         """A JSON value that a run keeps for itself; None if there is none."""
