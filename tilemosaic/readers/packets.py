@@ -169,7 +169,11 @@ def _open(file: File) -> tuple[Any, Any]:
 
     options = {"format_whitelist": CONTAINERS}
     try:
-        container = av.open(file.open(), "r", container_options=options, metadata_errors="replace")
+        # Before version 19, PyAV refuses a file whose tags are not UTF-8 unless told otherwise.
+        lenient: dict[str, Any] = (
+            {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
+        )
+        container = av.open(file.open(), "r", container_options=options, **lenient)
     except av.FFmpegError as error:
         raise DamagedFrameError(error.strerror) from None
     stream = container.streams.best("video")
