@@ -7,8 +7,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from tilemosaic.compiled import compiled
-from tilemosaic.fusion.kernel import Weighted, bounds, noise_kept, place_outline, splat
+from tilemosaic.fusion.kernel import Weighted, noise_kept, splat
 from tilemosaic.fusion.light import Light
+from tilemosaic.fusion.scanline import bounds, place_outline
 from tilemosaic.fusion.spread import PATCH, add_spread
 from tilemosaic.fusion.sums import CELL, Cell, Sums
 from tilemosaic.fusion.weighing import Blend, reduce, weigh

@@ -3,29 +3,42 @@
 Each sample is weighed by a bell of its distance in the sensor's own coordinates. So its footprint
 on the map is as large as its cell (Kim et al. 2008, section IV.B), at a fixed cost for each pixel.
 
-A row is worked in three loops (locate, fetch, add), because the first and the last vectorise only
-when the fetch is kept out of them.
+A row is worked in short loops (locate, fetch, gather, add). They vectorise only when the fetch is
+kept out of them, and each array that one loop writes costs checks against all that it reads.
 """
 
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
-from tilemosaic.compiled import compiled, compiled_brief
+from tilemosaic.compiled import compiled, prefetch
+from tilemosaic.fusion.scanline import (
+    ONE,
+    RUN,
+    ZERO,
+    bounds,
+    inverse_from,
+    lens_of,
+    place_outline,
+    span,
+    to_plane,
+    to_samples,
+)
 from tilemosaic.geometry.grid import ALIGNMENT
-from tilemosaic.geometry.sensor import Polar, Sensor
+from tilemosaic.geometry.sensor import Sensor
 
 # A sample at distance d weighs (1 - d) (1 + a d + b d^2 + c d^3). These are a, b and c.
 TENT = (0.0, 0.0, 0.0)  # bilinear: it puts no feature out of place, as registration needs
 BELL = (1.0, -1.0, -1.0)  # (1 - d^2)^2, close to a Gaussian
 NARROW = (-3.0, 3.0, -1.0)  # (1 - d)^4: it keeps the finest detail, given frames enough to fill in
 
-# Pixels worked at a time. A constant lets the compiler see that buffers do not overlap, and one
-# that is no power of two keeps them out of each other's way in the cache.
-RUN = 528
-BEAM_DEGREE = 7
-ZERO, TINY, HALF, ONE = np.array([0, 1e-30, 0.5, 1], np.float32)
+TINY, HALF = np.float32(1e-30), np.float32(0.5)
+NEIGHBOURS = np.dtype([("west", "u8"), ("east", "u8")])  # two samples, which one instruction copies
+WEIGHT, TOTAL = 4 * RUN, 5 * RUN  # where `_gather` puts them
+CACHED = 1 << 18  # floats that stay in a core's own cache
+LINE = 16  # floats in a cache line
+LOOK_AHEAD = 8  # rows of pixels
 
 
 class Weighted(NamedTuple):
@@ -51,31 +64,6 @@ def noise_kept(bell: tuple[float, float, float]) -> float:
     return float((2 * np.square(near).sum() / np.square(near + near[::-1]).sum()) ** 2)
 
 
-@lru_cache(maxsize=256)
-def lens_of(sensor: Sensor) -> tuple[np.ndarray, np.ndarray]:
-    """A sensor's `to_samples` as coefficients, and its outline.
-
-    The first two give the row from y, or from the slant range. For a picture the next two give the
-    column from x. For a sonar, the squared altitude and the polynomial of its beams follow.
-    """
-    if isinstance(sensor, Polar):
-        rows = 1 / sensor.step, 1 - sensor.start / sensor.step
-        lens = (*rows, sensor.altitude**2, *_beam_polynomial(sensor.bearings))
-    else:
-        (x, y), (next_x, next_y) = sensor.to_samples(np.array([[0.0, 0.0], [1.0, 1.0]]))
-        lens = next_y - y, y + 1, next_x - x, x + 1
-    return np.array(lens, np.float32), np.ascontiguousarray(sensor.outline)
-
-
-@lru_cache(maxsize=32)
-def _beam_polynomial(bearings: tuple[float, ...]) -> np.ndarray:
-    """The padded column from tan(bearing / 2), which needs no arc tangent and suits wide fans."""
-    tangents = np.tan(np.array(bearings) / 2)
-    degree = min(BEAM_DEGREE, len(bearings) - 1)
-    fit = np.polyfit(tangents, np.arange(len(bearings)) + 1, degree)
-    return np.pad(fit, (BEAM_DEGREE - degree, 0))
-
-
 @compiled
 def splat(
     frame: Weighted,
@@ -98,109 +86,40 @@ def splat(
     # Counting from the frame's own corner keeps float32 exact enough, and the window out of it.
     x_origin, y_origin = int(x_low), int(y_low)
     inverse = inverse_from(pose, x_origin, y_origin)
-    pairs = frame.samples.reshape(bands, rows * columns * 2).view(np.uint64)
-    buffer = np.empty(13 * RUN + 16, np.float32)
-    buffer = buffer[16 - np.int64(buffer.ctypes.data) // 4 % 16 :]  # from the start of a cache line
-    shares, taps = buffer[: 4 * RUN], buffer[4 * RUN : 12 * RUN]
-    cells, fetched = buffer[12 * RUN :].view(np.uint32), taps.view(np.uint64)
+    flat, cell_count = frame.samples.reshape(-1), rows * columns
+    pairs = as_strided(flat[:4].view(NEIGHBOURS), (bands * cell_count - 1,), (8,))
+    buffer = np.empty(15 * RUN + LINE, np.float32)
+    buffer = buffer[LINE - np.int64(buffer.ctypes.data) // 4 % LINE :]
+    shares, taps = buffer[: 6 * RUN], buffer[6 * RUN : 14 * RUN]
+    cells, fetched = buffer[14 * RUN :].view(np.uint32), taps.view(NEIGHBOURS)
+    ahead = _cells_ahead(frame, inverse)
     for y in range(max(y_origin - top, 0), min(int(y_high) - top + 1, sums.shape[1])):
         low, high = span(corners, y + top)
         first = max(int(low) - left, 0) // ALIGNMENT * ALIGNMENT
         last = min((int(high) - left) // ALIGNMENT * ALIGNMENT + ALIGNMENT, sums.shape[2])
         for x in range(first, last, RUN):
             count = min(RUN, last - x)
-            across, down = x + left - x_origin, y + top - y_origin
-            to_plane(inverse, across, down, count, shares)
+            for plane in range(len(sums) if sums.size > CACHED else 0):
+                for i in range(x, x + count, LINE):
+                    prefetch(sums, (plane * sums.shape[1] + y) * sums.shape[2] + i)
+            to_plane(inverse, x + left - x_origin, y + top - y_origin, count, shares)
             to_samples(frame.lens, count, shares)
             _locate(rows, columns, bell, count, cells, shares)
             for band in range(bands):
-                _fetch(pairs[band], columns, count, cells, fetched)
-                _add(taps, shares, count, band, bands, sums, y, x)
-
-
-@compiled_brief
-def place_outline(outline: np.ndarray, pose: np.ndarray) -> np.ndarray:
-    corners = np.empty_like(outline)
-    for corner in range(len(outline)):
-        x, y = outline[corner, 0], outline[corner, 1]
-        depth = pose[2, 0] * x + pose[2, 1] * y + pose[2, 2]
-        for axis in range(2):
-            corners[corner, axis] = (pose[axis, 0] * x + pose[axis, 1] * y + pose[axis, 2]) / depth
-    return corners
-
-
-@compiled_brief
-def bounds(corners: np.ndarray) -> tuple[float, float, float, float]:
-    """The least x and y, and the greatest x and y."""
-    x_low, y_low, x_high, y_high = np.inf, np.inf, -np.inf, -np.inf
-    for corner in range(len(corners)):
-        x, y = corners[corner, 0], corners[corner, 1]
-        x_low, y_low, x_high, y_high = min(x_low, x), min(y_low, y), max(x_high, x), max(y_high, y)
-    return x_low, y_low, x_high, y_high
+                for i in range(0, count if ahead else 0, LINE):
+                    prefetch(flat, 2 * (band * cell_count + cells[i] + ahead))
+                _fetch(pairs, band * cell_count, columns, count, cells, fetched)
+                _gather(taps, count, shares)
+                _add(shares, count, band, bands, sums, y, x)
 
 
 @compiled
-def inverse_from(pose: np.ndarray, x: int, y: int) -> tuple[float, ...]:
-    """The entries of the inverse of a pose, for lattice positions counted from (x, y)."""
-    g, h, i = pose[2, 0], pose[2, 1], pose[2, 2]
-    a, b, c = pose[0, 0] - x * g, pose[0, 1] - x * h, pose[0, 2] - x * i
-    d, e, f = pose[1, 0] - y * g, pose[1, 1] - y * h, pose[1, 2] - y * i
-    k = 1 / (a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g))
-    return (
-        k * (e * i - f * h), k * (c * h - b * i), k * (b * f - c * e),
-        k * (f * g - d * i), k * (a * i - c * g), k * (c * d - a * f),
-        k * (d * h - e * g), k * (b * g - a * h), k * (a * e - b * d),
-    )  # fmt: skip
-
-
-@compiled
-def span(corners: np.ndarray, y: int) -> tuple[float, float]:
-    """Where a row enters and leaves a convex polygon; an empty span if it misses."""
-    low, high = 2.0**40, -(2.0**40)
-    x0, y0 = corners[-1, 0], corners[-1, 1]
-    for corner in range(len(corners)):
-        x1, y1 = corners[corner, 0], corners[corner, 1]
-        if min(y0, y1) <= y <= max(y0, y1) and y0 != y1:
-            x = x0 + (x1 - x0) * (y - y0) / (y1 - y0)
-            low, high = min(low, x), max(high, x)
-        x0, y0 = x1, y1
-    return low, high
-
-
-@compiled
-def to_plane(inverse: tuple[float, ...], x: int, y: int, count: int, points: np.ndarray) -> None:
-    """Fill `points` with the plane's x, then its y, of a run of pixels."""
-    x_step, x_start = np.float32(inverse[0]), np.float32(inverse[1] * y + inverse[2])
-    y_step, y_start = np.float32(inverse[3]), np.float32(inverse[4] * y + inverse[5])
-    depth_step, depth_start = np.float32(inverse[6]), np.float32(inverse[7] * y + inverse[8])
-    for i in range(count):
-        column = np.float32(np.int32(x + i))
-        nearness = ONE / (depth_step * column + depth_start)
-        points[i] = (x_step * column + x_start) * nearness
-        points[RUN + i] = (y_step * column + y_start) * nearness
-
-
-@compiled
-def to_samples(lens: np.ndarray, count: int, points: np.ndarray) -> None:
-    """Turn plane positions into padded columns and rows, in place."""
-    row_step, row_start = lens[0], lens[1]
-    if len(lens) == 4:
-        column_step, column_start = lens[2], lens[3]
-        for i in range(count):
-            points[i] = column_step * points[i] + column_start
-            points[RUN + i] = row_step * points[RUN + i] + row_start
-        return
-    altitude2 = lens[2]
-    c7, c6, c5, c4 = lens[3], lens[4], lens[5], lens[6]
-    c3, c2, c1, c0 = lens[7], lens[8], lens[9], lens[10]
-    for i in range(count):
-        x, y = points[i], points[RUN + i]
-        ground2 = x * x + y * y
-        t = x / (np.sqrt(ground2) + y)
-        column = ((((((c7 * t + c6) * t + c5) * t + c4) * t + c3) * t + c2) * t + c1) * t + c0
-        # Far outside the fan the polynomial may turn back; only its rising part counts.
-        points[i] = column if (column - c0) * t >= ZERO else -ONE
-        points[RUN + i] = row_step * np.sqrt(ground2 + altitude2) + row_start
+def _cells_ahead(frame: Weighted, inverse: tuple[float, ...]) -> int:
+    """From a cell of a large picture to the one that is needed a few rows later; otherwise 0."""
+    if frame.samples.size <= CACHED or len(frame.lens) > 4:
+        return 0
+    rows, columns = inverse[4] * frame.lens[0], inverse[1] * frame.lens[2]
+    return int(LOOK_AHEAD * rows) * frame.samples.shape[2] + int(LOOK_AHEAD * columns)
 
 
 @compiled
@@ -231,50 +150,39 @@ def _locate(
 
 @compiled
 def _fetch(
-    pairs: np.ndarray, columns: int, count: int, cells: np.ndarray, fetched: np.ndarray
+    pairs: np.ndarray, first: int, columns: int, count: int, cells: np.ndarray, fetched: np.ndarray
 ) -> None:
-    """Copy each cell's four samples; one 64-bit word holds a value and its weight."""
-    east, south = np.uint64(1), np.uint64(columns)
+    """Copy each cell's northern and southern pair of samples."""
     for i in range(count):
-        cell = np.uint64(cells[i])
-        fetched[i], fetched[RUN + i] = pairs[cell], pairs[cell + east]
-        fetched[2 * RUN + i] = pairs[cell + south]
-        fetched[3 * RUN + i] = pairs[cell + south + east]
+        cell = np.uint64(first + cells[i])
+        fetched[i], fetched[RUN + i] = pairs[cell], pairs[cell + np.uint64(columns)]
+
+
+@compiled
+def _gather(taps: np.ndarray, count: int, shares: np.ndarray) -> None:
+    """Put the weight and the weighted sum of each pixel's samples behind their four shares."""
+    for i in range(count):
+        weight = total = ZERO
+        for tap in range(4):
+            at = 4 * (tap // 2 * RUN + i) + 2 * (tap % 2)
+            share = shares[tap * RUN + i] * taps[at + 1]
+            weight, total = weight + share, total + share * taps[at]
+        shares[WEIGHT + i], shares[TOTAL + i] = weight, total
 
 
 @compiled
 def _add(
-    taps: np.ndarray,
-    shares: np.ndarray,
-    count: int,
-    band: int,
-    bands: int,
-    sums: np.ndarray,
-    y: int,
-    x: int,
+    gathered: np.ndarray, count: int, band: int, bands: int, sums: np.ndarray, y: int, x: int
 ) -> None:
-    once = ONE if band == 0 else ZERO  # the bands share their weights
-    weight, total = sums[0, y, x:], sums[1 + band, y, x:]
-    if len(sums) == 1 + bands:
-        for i in range(count):
-            w, wv = _gathered(taps, shares, i)
-            weight[i] += once * w
-            total[i] += wv
-        return
-    weight2, square = sums[1 + bands, y, x:], sums[2 + bands + band, y, x:]
+    """The bands share their weights. Unsigned indices need no check for a negative one."""
+    row, squares = np.uint64(y), len(sums) > 1 + bands
+    for i in range(count if band == 0 else 0):
+        sums[0, row, np.uint64(x + i)] += gathered[WEIGHT + i]
     for i in range(count):
-        w, wv = _gathered(taps, shares, i)
-        weight[i] += once * w
-        total[i] += wv
-        weight2[i] += once * w * w
-        square[i] += wv / max(w, TINY) * wv
-
-
-@compiled
-def _gathered(taps: np.ndarray, shares: np.ndarray, i: int) -> tuple[np.float32, np.float32]:
-    """The weight and the weighted sum of one pixel's four samples."""
-    weight = total = ZERO
-    for tap in range(4):
-        share = shares[tap * RUN + i] * taps[2 * (tap * RUN + i) + 1]
-        weight, total = weight + share, total + share * taps[2 * (tap * RUN + i)]
-    return weight, total
+        sums[np.uint64(1 + band), row, np.uint64(x + i)] += gathered[TOTAL + i]
+    for i in range(count if squares and band == 0 else 0):
+        sums[np.uint64(1 + bands), row, np.uint64(x + i)] += gathered[WEIGHT + i] ** 2
+    for i in range(count if squares else 0):
+        total = gathered[TOTAL + i]
+        square = total / max(gathered[WEIGHT + i], TINY) * total
+        sums[np.uint64(2 + bands + band), row, np.uint64(x + i)] += square

@@ -3,9 +3,9 @@
 import numpy as np
 
 from tilemosaic.compiled import compiled, compiled_brief
-from tilemosaic.fusion.kernel import (
+from tilemosaic.fusion.kernel import Weighted
+from tilemosaic.fusion.scanline import (
     RUN,
-    Weighted,
     bounds,
     inverse_from,
     place_outline,

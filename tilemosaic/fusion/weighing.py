@@ -14,8 +14,9 @@ import numpy as np
 
 from tilemosaic.compiled import compiled, compiled_brief
 from tilemosaic.fusion.homomorphic import illumination
-from tilemosaic.fusion.kernel import BELL, NARROW, Weighted, lens_of
+from tilemosaic.fusion.kernel import BELL, NARROW, Weighted
 from tilemosaic.fusion.light import Light, Shading, exposure_terms
+from tilemosaic.fusion.scanline import lens_of
 from tilemosaic.geometry.frame import Frame
 from tilemosaic.geometry.sensor import Polar, Sensor
 

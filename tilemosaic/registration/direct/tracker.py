@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from tilemosaic.fusion.kernel import bounds, place_outline
+from tilemosaic.fusion.scanline import bounds, place_outline
 from tilemosaic.geometry.frame import Frame
 from tilemosaic.geometry.matrices import Model, jacobian, project
 from tilemosaic.registration.direct.pyramid import Pyramid, pixel_sizes, pyramid, structure_in
