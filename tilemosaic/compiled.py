@@ -25,8 +25,7 @@ def compiled_brief(function: Function) -> Function:
     return cast(Function, numba.njit(**OPTIONS)(function))
 
 
-@intrinsic
-def prefetch(_: Any, array: Any, index: Any) -> Any:
+def _prefetch(_: Any, array: Any, index: Any) -> Any:
     """In compiled code, start to load `array.flat[index]` into the cache. Any index is safe."""
 
     def generate(context: Any, builder: Any, _: Any, values: list[Any]) -> None:
@@ -38,3 +37,6 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
         builder.call(hint, [address, word(0), word(3), word(1)])  # to read, to keep, as data
 
     return numba.none(array, numba.intp), generate
+
+
+prefetch = cast(Callable[[Any, int], None], intrinsic(_prefetch))

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from tilemosaic.fusion.accumulation import View, accumulate
 from tilemosaic.fusion.homomorphic import illumination
-from tilemosaic.fusion.kernel import TENT, splat, weighted
+from tilemosaic.fusion.kernel import TENT, splat
 from tilemosaic.fusion.light import Light, Shading
+from tilemosaic.fusion.samples import weighted
 from tilemosaic.fusion.sums import Cell
 from tilemosaic.fusion.weighing import Blend, feather
 from tilemosaic.geometry.frame import Frame

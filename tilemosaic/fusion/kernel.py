@@ -7,26 +7,23 @@ A row is worked in short loops (locate, fetch, gather, add). They vectorise only
 kept out of them, and each array that one loop writes costs checks against all that it reads.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from tilemosaic.compiled import compiled, prefetch
+from tilemosaic.fusion.samples import Weighted
 from tilemosaic.fusion.scanline import (
     ONE,
     RUN,
     ZERO,
     bounds,
     inverse_from,
-    lens_of,
     place_outline,
     span,
     to_plane,
     to_samples,
 )
 from tilemosaic.geometry.grid import ALIGNMENT
-from tilemosaic.geometry.sensor import Sensor
 
 # A sample at distance d weighs (1 - d) (1 + a d + b d^2 + c d^3). These are a, b and c.
 TENT = (0.0, 0.0, 0.0)  # bilinear: it puts no feature out of place, as registration needs
@@ -39,22 +36,6 @@ WEIGHT, TOTAL = 4 * RUN, 5 * RUN  # where `_gather` puts them
 CACHED = 1 << 18  # floats that stay in a core's own cache
 LINE = 16  # floats in a cache line
 LOOK_AHEAD = 8  # rows of pixels
-
-
-class Weighted(NamedTuple):
-    """A frame as the kernel reads it."""
-
-    samples: np.ndarray  # float32 (bands, rows + 2, columns + 2, 2): value and weight; rim of 0
-    lens: np.ndarray  # from the plane to the padded samples; see `lens_of`
-    outline: np.ndarray  # convex, in the plane
-
-
-def weighted(values: np.ndarray, weights: np.ndarray, sensor: Sensor) -> Weighted:
-    """Pair finite values (bands, rows, columns) with weights (rows, columns)."""
-    bands, rows, columns = values.shape
-    samples = np.zeros((bands, rows + 2, columns + 2, 2), np.float32)
-    samples[:, 1:-1, 1:-1, 0], samples[:, 1:-1, 1:-1, 1] = values, weights
-    return Weighted(samples, *lens_of(sensor))
 
 
 def noise_kept(bell: tuple[float, float, float]) -> float:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tilemosaic.compiled import compiled
 from tilemosaic.fusion.calibration import Glimpses
 from tilemosaic.fusion.light import TERMS, exposure_terms
 from tilemosaic.fusion.thumbnails import SIDE
@@ -57,7 +58,7 @@ def level(
     place, stretch = _places(seen.positions, weight > 0), _stretches(values, weight, recording)
     for band in range(bands):
         given = None if known is None else known[: len(shading), band].reshape(-1, SIDE**2)
-        fit = _Fit(values[:, band], weight, place, setting, stretch)
+        fit = _Fit(values[:, band].copy(), weight, place, setting, stretch)
         fixed, exposure[:, band], gain[:, band] = fit.solve(given)
         shading[:, band] = fixed.reshape(-1, SIDE, SIDE)
     if reference is not None and weight[reference].any():
@@ -101,10 +102,11 @@ def _places(positions: np.ndarray, seen: np.ndarray) -> np.ndarray:
     grid = positions[seen.any(axis=1)].reshape(-1, SIDE, SIDE, 2)[:, ::5]
     down, across = np.diff(grid, axis=1)[:, :, 1:] / 5, np.diff(grid, axis=2)[:, 1:]
     areas = abs(down[..., 0] * across[..., 1] - down[..., 1] * across[..., 0])
-    corner = positions[seen].min(axis=0)
-    squares = ((positions[seen] - corner) // np.sqrt(np.median(areas[areas > 0]))).astype(int)
+    side = np.sqrt(np.median(areas[areas > 0]))
+    axes = positions[..., 0][seen], positions[..., 1][seen]
+    x, y = (((axis - axis.min()) / side).astype(int) for axis in axes)
     place = np.zeros(seen.shape, int)
-    place[seen] = np.unique(squares[:, 0] * 2**31 + squares[:, 1], return_inverse=True)[1]
+    place[seen] = np.unique(x * 2**31 + y, return_inverse=True)[1]
     return place
 
 
@@ -136,7 +138,7 @@ class _Fit:
             light = shading[self.setting] + exposure @ _TERMS
             if turn % 8 == 0 and self.crossing.any():
                 gain = self._gains(self.values - light, gain)
-            rest = self.values - gain - self._scene(self.values - gain - light)
+            rest = _less_scene(self.values, gain, light, self.weight, self.place, self.place_weight)
             if turn == rounds // 3:  # fish, glints and parallax get less of a say
                 misfit = np.square(rest - light)
                 usual = np.average(misfit, weights=weight) + 1e-30
@@ -184,16 +186,36 @@ class _Fit:
         ridge = np.diag(RIDGE * np.square(_TERMS).mean(axis=1) * weight.sum(axis=1).max())
         self.covariance = np.linalg.inv(normal + ridge)
 
-    def _scene(self, values: np.ndarray) -> np.ndarray:
-        totals = np.bincount(self.place.ravel(), (self.weight * values).ravel())
-        return (totals / np.maximum(self.place_weight, 1e-30))[self.place]
-
     def _shading(self, values: np.ndarray) -> np.ndarray:
         """The mean of each setting's frames (settings, cells), about its own mean."""
         totals = self.members @ (self.weight * values)
         mean = totals.sum(axis=1) / np.maximum(self.cell_weight.sum(axis=1), 1e-30)
         shading = (totals - mean[:, None] * self.cell_weight) / np.maximum(self.cell_weight, 1e-30)
         return shading * (self.members.sum(axis=1, keepdims=True) >= FEWEST_FRAMES)
+
+
+@compiled
+def _less_scene(
+    values: np.ndarray,
+    gain: np.ndarray,
+    light: np.ndarray,
+    weight: np.ndarray,
+    place: np.ndarray,
+    place_weight: np.ndarray,
+) -> np.ndarray:
+    """The values less their gain, and less the mean of all that is seen at their place, unlit."""
+    scene, rest = np.zeros(len(place_weight)), np.empty(values.shape)
+    for frame in range(len(values)):
+        for cell in range(SIDE**2):
+            unlit = values[frame, cell] - gain[frame, 0] - light[frame, cell]
+            scene[np.uint64(place[frame, cell])] += weight[frame, cell] * unlit
+    for index in range(len(scene)):
+        scene[index] /= max(place_weight[index], 1e-30)
+    for frame in range(len(values)):
+        for cell in range(SIDE**2):
+            seen = scene[np.uint64(place[frame, cell])]
+            rest[frame, cell] = values[frame, cell] - gain[frame, 0] - seen
+    return rest
 
 
 def _means(label: np.ndarray, values: np.ndarray, weight: np.ndarray, least: int) -> np.ndarray:

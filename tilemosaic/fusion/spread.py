@@ -3,7 +3,7 @@
 import numpy as np
 
 from tilemosaic.compiled import compiled, compiled_brief
-from tilemosaic.fusion.kernel import Weighted
+from tilemosaic.fusion.samples import Weighted
 from tilemosaic.fusion.scanline import (
     RUN,
     bounds,

@@ -14,9 +14,10 @@ import numpy as np
 
 from tilemosaic.compiled import compiled, compiled_brief
 from tilemosaic.fusion.homomorphic import illumination
-from tilemosaic.fusion.kernel import BELL, NARROW, Weighted
+from tilemosaic.fusion.kernel import BELL, NARROW
 from tilemosaic.fusion.light import Light, Shading, exposure_terms
-from tilemosaic.fusion.scanline import lens_of
+from tilemosaic.fusion.samples import Weighted, clear_rim
+from tilemosaic.fusion.scanline import ZERO, lens_of
 from tilemosaic.geometry.frame import Frame
 from tilemosaic.geometry.sensor import Polar, Sensor
 
@@ -73,18 +74,6 @@ def weigh(frame: Frame, light: Light, blend: Blend) -> Weighted:
         values, mirrored, shading, down, across, sensor.decibels, base, rows, trust, level, samples
     )
     return Weighted(samples, *lens_of(sensor))
-
-
-def reduce(frame: Weighted, sensor: Sensor, rows: int, columns: int) -> Weighted:
-    """Merge blocks of samples, as `Sensor.reduced` does: weighted means with summed weights."""
-    if rows == columns == 1:
-        return frame
-    return Weighted(_merge(frame.samples, rows, columns), *_reduced_lens(sensor, rows, columns))
-
-
-@lru_cache(maxsize=64)
-def _reduced_lens(sensor: Sensor, rows: int, columns: int) -> tuple[np.ndarray, np.ndarray]:
-    return lens_of(sensor.reduced(rows, columns))
 
 
 @lru_cache(maxsize=4)
@@ -179,58 +168,41 @@ def _level(
     level: np.float32,
     samples: np.ndarray,
 ) -> None:
+    """A sonar's rows are short, so nothing is sliced for each, and indices are unsigned."""
     height, width, bands = values.shape
+    raw, out = values.reshape(-1), samples.reshape(-1)
     line, known = np.empty(width, np.float32), np.empty(width, np.float32)
-    for row in range(height):
-        raw, row_weight = values[row].reshape(-1), rows[row] * trust
+    for row in range(np.uint64(height)):
+        start, row_weight = np.int64(row) * width * bands, rows[row] * trust
         for column in range(width):
             known[column] = base[row, column] * row_weight
         for i in range(width * bands if raw.itemsize > 2 else 0):
-            if not np.isfinite(raw[i]):
+            if not np.isfinite(raw[np.uint64(start + i)]):
                 known[width - 1 - i // bands if mirrored else i // bands] = 0
         for band in range(bands):
-            fixed, own, lit = shading[band, row], across[band], down[band, row]
-            if bands == 1 and not mirrored:  # the one case that vectorises
-                for column in range(width):
-                    line[column] = raw[column]
-            else:
-                for column in range(width):
-                    source = width - 1 - column if mirrored else column
-                    line[column] = raw[np.uint64(source * bands + band)]
-            out = samples[band, row + 1].reshape(-1)
+            _take_line(raw, start + band, bands, mirrored, line)
+            lit, at = down[band, row], 2 * (width + 2) * (band * (height + 2) + np.int64(row) + 1)
             for column in range(width):
-                offset, gain = fixed[column] + own[column] + lit, fixed[column] * own[column] * lit
+                fixed, own = shading[band, row, column], across[band, column]
+                gain = fixed * own * lit
                 scaled = (line[column] - level * gain) * gain / max(gain * gain, PRIOR)
-                value = line[column] - offset - level if additive else scaled
-                out[2 * column + 2] = value if known[column] > 0 else np.float32(0)
-                out[2 * column + 3] = known[column]
-            out[0] = out[1] = out[2 * width + 2] = out[2 * width + 3] = 0
-    for band in range(bands):
-        top, bottom = samples[band, 0].reshape(-1), samples[band, height + 1].reshape(-1)
-        for i in range(len(top)):
-            top[i] = bottom[i] = 0
+                line[column] = line[column] - (fixed + own + lit) - level if additive else scaled
+            for column in range(width):
+                out[np.uint64(at + 2 * column + 2)] = line[column] if known[column] > 0 else ZERO
+                out[np.uint64(at + 2 * column + 3)] = known[column]
+    clear_rim(samples)
 
 
 @compiled
-def _merge(samples: np.ndarray, rows: int, columns: int) -> np.ndarray:
-    bands, height, width = len(samples), (samples.shape[1] - 2) // rows, samples.shape[2] - 2
-    merged = np.zeros((bands, height + 2, width // columns + 2, 2), np.float32)
-    total, weight = np.empty(width, np.float32), np.empty(width, np.float32)
-    for band in range(bands):
-        for row in range(height):
-            for column in range(width):
-                total[column] = weight[column] = 0
-            for part in range(rows):
-                line = samples[band, 1 + row * rows + part].reshape(-1)
-                for column in range(width):
-                    total[column] += line[2 * column + 2] * line[2 * column + 3]
-                    weight[column] += line[2 * column + 3]
-            for column in range(width // columns):
-                block_total = block_weight = np.float32(0)
-                for part in range(columns):
-                    block_total += total[np.uint64(column * columns + part)]
-                    block_weight += weight[np.uint64(column * columns + part)]
-                if block_weight > 0:
-                    merged[band, row + 1, column + 1, 0] = block_total / block_weight
-                    merged[band, row + 1, column + 1, 1] = block_weight
-    return merged
+def _take_line(raw: np.ndarray, start: int, bands: int, mirrored: bool, line: np.ndarray) -> None:
+    """Only a stride that the compiler knows lets a loop vectorise."""
+    last = len(line) - 1
+    if bands > 1:
+        for column in range(len(line)):
+            line[column] = raw[np.uint64(start + (last - column if mirrored else column) * bands)]
+    elif mirrored:
+        for column in range(len(line)):
+            line[column] = raw[np.uint64(start + last - column)]
+    else:
+        for column in range(len(line)):
+            line[column] = raw[np.uint64(start + column)]

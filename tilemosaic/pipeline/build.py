@@ -63,7 +63,7 @@ def build(
     blend = calibrations[0].blend(settings.blend, lattice)
     scene = Scene(frames, lattice.from_map @ steps[-1][1].transform, Lighting.joined(lightings))
     footprints = footprints_of(*steps[0]).moved(lattice.from_map)
-    parameters = tune(work, footprints, plan.grid, scene.take, blend, settings)
+    parameters = tune(work, footprints, plan.grid, partial(map, scene.take), blend, settings)
 
     attributes = Request(settings, [part.entry for part in parts]).to_json() | {
         "parameters": {"blend": asdict(blend), "refine": asdict(parameters)},

@@ -1,6 +1,6 @@
 """The exposure stage: each frame's own light, found block by block once the shading is known."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -33,14 +33,18 @@ class Exposures:
 
     def run(self, work: Work) -> tuple[Lighting, np.ndarray]:
         """The light of all the part's frames, and the positions of those that are damaged."""
+        sample, results = self.sample, self.results(work, range(len(self.blocks)))
+        lighting = self.lighting_of(np.arange(sample.first, len(sample.frames)))
+        damaged = np.concatenate([result["damaged"] for result in results.values()])
+        return lighting(results), sample.own[damaged]
+
+    def results(self, work: Work, blocks: Sequence[int]) -> Results:
         sample, found = self.sample, self.calibration.found
         shading, digests = fingerprint(found["smooth"], found["exposure"]), sample.frames.digests()
-        contexts = map(self._context, range(len(self.blocks)))
+        contexts = map(self._context, blocks)
         names = [fingerprint(shading, digests[c], sample.poses.transform[c]) for c in contexts]
-        results = [receipt.load() for receipt in work.run("exposure", names, self.task)]
-        lighting = self.lighting_of(np.arange(sample.first, len(sample.frames)))
-        damaged = np.concatenate([result["damaged"] for result in results])
-        return lighting(dict(enumerate(results))), sample.own[damaged]
+        receipts = work.run("exposure", names, lambda position: self.task(blocks[position]))
+        return {block: receipt.load() for block, receipt in zip(blocks, receipts, strict=True)}
 
     def task(self, index: int) -> Task:
         """It gives a row for each frame of a block."""

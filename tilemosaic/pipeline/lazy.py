@@ -1,7 +1,7 @@
 """The calls that return Dask-backed datasets. They use the same per-tile functions as `run`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -28,6 +28,7 @@ from tilemosaic.pipeline.request import Location, Part
 from tilemosaic.pipeline.scene import Scene, footprints_of
 from tilemosaic.pipeline.settings import BlendChoice, RefineChoice, Settings
 from tilemosaic.pipeline.shading import Calibration
+from tilemosaic.pipeline.work import Work
 from tilemosaic.readers.frames import Frames
 from tilemosaic.refinement import refine as refinement
 from tilemosaic.store import conventions
@@ -46,6 +47,7 @@ class Origin:
     plan: Plan
     exposures: Exposures
     blend: Blend
+    found: dict[int, Arrays] = field(default_factory=dict)  # blocks of exposures that tuning needed
 
     def __deepcopy__(self, _: object) -> "Origin":
         return self
@@ -73,9 +75,14 @@ class Origin:
         frames, poses = sample.frames.take(positions), sample.poses.transform[positions]
         return partial(_scene, frames, to_lattice @ poses, self.exposures.lighting_of(positions))
 
-    def scene_now(self, positions: np.ndarray) -> Scene:
-        blocks = self.exposures.blocks_of(positions)
-        return self.scene(positions)({index: self.exposures.task(index)() for index in blocks})
+    def scenes_now(self, work: Work, groups: list[np.ndarray]) -> list[Scene]:
+        blocks = self.exposures.blocks_of(np.concatenate(groups))
+        self.found.update(self.exposures.results(work, blocks))
+        return [self.scene(positions)(self.found) for positions in groups]
+
+    def exposure_task(self, key: Any, block: int) -> Task:
+        known = self.found.get(block)
+        return Task(key, self.exposures.task(block) if known is None else partial(dict, known))
 
 
 def accumulate(
@@ -127,7 +134,8 @@ def refine(
     occupied, grid, sample = origin.plan.tiles, origin.plan.grid, origin.exposures.sample
     footprints = footprints_of(sample.frames, sample.poses).moved(grid.lattice.from_map)
     with scratch_work(Resources()) as work:
-        parameters = refining.tune(work, footprints, grid, origin.scene_now, origin.blend, settings)
+        scenes = partial(origin.scenes_now, work)
+        parameters = refining.tune(work, footprints, grid, scenes, origin.blend, settings)
     sides = {"weight": grid.tile, "weighted_sum": grid.tile, "cells": grid.tile // CELL}
     inputs = [
         da.asarray(sums[n].data).rechunk((-1, s, s)[-sums[n].ndim :]) for n, s in sides.items()
@@ -148,7 +156,7 @@ def refine(
 def _graph_of_sums(origin: Origin) -> Graph:
     """A task for each occupied tile, in the plan's order."""
     exposures, tiles = origin.exposures, list(origin.plan.tiles.items())
-    lights = Graph("exposure", len(exposures.blocks), lambda key, i: Task(key, exposures.task(i)))
+    lights = Graph("exposure", len(exposures.blocks), origin.exposure_task)
 
     def sums_of(key: Any, index: int) -> Task:
         tile, frames = tiles[index]

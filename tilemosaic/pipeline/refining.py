@@ -1,6 +1,6 @@
 """The refinement stage. A task reads a block of sums with its halo, and writes its mosaic."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import astuple
 from functools import partial, reduce
 
@@ -27,7 +27,7 @@ def tune(
     work: Work,
     footprints: Footprints,
     grid: Grid,
-    scene_of: Callable[[np.ndarray], Scene],
+    scenes_of: Callable[[list[np.ndarray]], Iterable[Scene]],
     blend: Blend,
     settings: Settings,
 ) -> Parameters:
@@ -37,7 +37,7 @@ def tune(
     from tilemosaic.refinement import tuning  # SciPy's FFT is slow to import
 
     windows = _sample(footprints, grid, tuning.SAMPLE_WINDOWS, tuning.SAMPLE_SIDE)
-    sample = [(window, scene_of(frames)) for window, frames in windows.items()]
+    sample = list(zip(windows, scenes_of(list(windows.values())), strict=True))
     frames = sample[0][1].frames
     psf = settings.psf or frames.psf
     inputs = [(window, scene.frames.digests(), scene.poses) for window, scene in sample]

@@ -4,13 +4,12 @@ Chunks are coded here and not through zarr's event loop, so that a task stays on
 knows the checksum of the very bytes that it wrote.
 """
 
-import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+import imagecodecs
 import numpy as np
-from numcodecs import blosc
 
 from tilemosaic.errors import InputError
 from tilemosaic.geometry.grid import Tiling, Window
@@ -25,11 +24,9 @@ CODEC: dict[str, Any] = {
 }
 NO_CHUNK = -1  # the checksum of a tile that holds nothing
 
-blosc.use_threads = False  # the tasks are the threads
-
 
 def checksum(data: bytes | None) -> int:
-    return NO_CHUNK if data is None else zlib.crc32(data)
+    return NO_CHUNK if data is None else imagecodecs.deflate_crc32(data)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +60,9 @@ class Layer:
         try:
             if int.from_bytes(data[12:16], "little") != len(data):  # blosc trusts this length
                 raise ValueError
-            blosc.decompress(data, values)
+            out = values.data.cast("B")
+            if len(imagecodecs.blosc_decode(data, numthreads=1, out=out)) != len(out):
+                raise ValueError
         except (RuntimeError, ValueError):
             address = self.storage.address
             raise InputError(
@@ -82,8 +81,9 @@ class Layer:
         return values
 
     def encode(self, values: np.ndarray) -> bytes:
-        whole = np.ascontiguousarray(values, np.float32)
-        return blosc.compress(whole, CODEC["cname"].encode(), CODEC["clevel"], blosc.SHUFFLE)
+        whole: Any = np.ascontiguousarray(values, np.float32)
+        options = {"compressor": CODEC["cname"], "shuffle": CODEC["shuffle"], "numthreads": 1}
+        return bytes(imagecodecs.blosc_encode(whole, CODEC["clevel"], **options))
 
 
 def write_tiles(tiles: Iterable[tuple[Layer, Window, np.ndarray | None]]) -> dict[str, np.ndarray]:

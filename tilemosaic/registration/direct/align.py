@@ -8,7 +8,8 @@ Mascarenhas, equations 9 to 11), and the motion model is fitted to these measure
 import numpy as np
 
 from tilemosaic.compiled import compiled
-from tilemosaic.fusion.kernel import TENT, Weighted, splat
+from tilemosaic.fusion.kernel import TENT, splat
+from tilemosaic.fusion.samples import Weighted
 from tilemosaic.fusion.scanline import bounds, place_outline
 from tilemosaic.geometry.grid import ALIGNMENT
 

@@ -9,10 +9,10 @@ from functools import lru_cache
 import numpy as np
 
 from tilemosaic.compiled import compiled, compiled_brief
-from tilemosaic.fusion.kernel import Weighted
 from tilemosaic.fusion.light import Light
+from tilemosaic.fusion.samples import Weighted, reduce
 from tilemosaic.fusion.stripes import ranges_and_beams
-from tilemosaic.fusion.weighing import Blend, reduce, weigh
+from tilemosaic.fusion.weighing import Blend, weigh
 from tilemosaic.geometry.frame import Frame
 from tilemosaic.geometry.sensor import Raster, Sensor
 

@@ -3,7 +3,8 @@
 import cv2
 import numpy as np
 
-from tilemosaic.fusion.kernel import TENT, Weighted, splat
+from tilemosaic.fusion.kernel import TENT, splat
+from tilemosaic.fusion.samples import Weighted
 from tilemosaic.geometry.grid import Window
 from tilemosaic.geometry.matrices import Model, project, similarity
 from tilemosaic.registration.direct.pyramid import Pyramid

@@ -8,7 +8,8 @@ from typing import NamedTuple, Self
 import cv2
 import numpy as np
 
-from tilemosaic.fusion.kernel import TENT, Weighted, splat, weighted
+from tilemosaic.fusion.kernel import TENT, splat
+from tilemosaic.fusion.samples import Weighted, weighted
 from tilemosaic.fusion.scanline import place_outline
 from tilemosaic.geometry.grid import Window
 from tilemosaic.geometry.matrices import GENERATORS, Model, project, similarity

@@ -8,7 +8,8 @@ import cv2
 import numpy as np
 
 from tilemosaic.fusion.homomorphic import grey, low_pass
-from tilemosaic.fusion.kernel import TENT, splat, weighted
+from tilemosaic.fusion.kernel import TENT, splat
+from tilemosaic.fusion.samples import weighted
 from tilemosaic.geometry.frame import Frame
 from tilemosaic.geometry.grid import Window
 from tilemosaic.geometry.matrices import similarity
