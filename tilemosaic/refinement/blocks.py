@@ -10,11 +10,12 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
+from tilemosaic.compiled import compiled
 from tilemosaic.fusion.sums import CELL, Cell, Sums
 from tilemosaic.geometry.grid import Window
+from tilemosaic.refinement.holes import filled
 
-BATCH_PIXELS = 2**16  # few enough for the processor's cache, enough to hide Python's overhead
-FADE = np.float32(0.02)  # where less than this was seen nearby, a hole is filled from farther off
+BATCH_PIXELS = 2**18  # enough that threads seldom wait for the GIL between calls
 TINY = 1e-30
 
 
@@ -47,11 +48,9 @@ class Blocks:
     def cut(self, picture: np.ndarray) -> np.ndarray:
         """The blocks (block, band, row, column) of a picture, less their means, and tapered."""
         stack = np.full((len(self), len(picture), self.side, self.side), np.nan, np.float32)
-        for block, (inside, outside) in zip(stack, self._overlaps(picture), strict=True):
-            block[inside] = picture[outside]
-        for index in np.flatnonzero(np.isnan(stack[:, 0].sum(axis=(1, 2)))):
-            seen = np.isfinite(stack[index, 0])
-            stack[index] = [_fill(np.where(seen, band, 0), seen) for band in stack[index]]
+        _copy_or_add(np.ascontiguousarray(picture, np.float32), self.corners, stack, False)
+        if (holed := np.isnan(stack[:, 0].sum(axis=(1, 2)))).any():
+            stack[holed] = filled(stack[holed])
         stack -= stack.mean(axis=(2, 3), keepdims=True)
         return stack * taper(self.side)
 
@@ -61,16 +60,7 @@ class Blocks:
 
     def add(self, stack: np.ndarray, picture: np.ndarray) -> None:
         """Blend changes to the blocks into a picture."""
-        tapered = stack * taper(self.side)
-        for block, (inside, outside) in zip(tapered, self._overlaps(picture), strict=True):
-            picture[outside] += block[inside]
-
-    def _overlaps(self, picture: np.ndarray) -> Iterator[tuple[tuple, tuple]]:
-        """Where each block meets a picture: in the block, and in the picture."""
-        ends = np.clip(self.corners[..., None] + (0, self.side), 0, np.vstack(picture.shape[1:]))
-        for spans in np.hstack([ends - self.corners[..., None], ends]).tolist():
-            slices = [slice(*span) for span in spans]
-            yield (..., *slices[:2]), (..., *slices[2:])
+        _copy_or_add(picture, self.corners, stack * taper(self.side), True)
 
 
 def find_blocks(sums: Sums, window: Window, side: int) -> Blocks:
@@ -130,13 +120,19 @@ def _pool(cells: np.ndarray, window: Window, side: int) -> tuple[np.ndarray, np.
     return pooled, -before
 
 
-def _fill(values: np.ndarray, seen: np.ndarray) -> np.ndarray:
-    """Carry values on from where they were seen, and 0 elsewhere, through a pyramid."""
-    levels = [np.dstack([values, seen])]
-    while len(levels[-1]) > 1:
-        levels.append(cv2.pyrDown(levels[-1], borderType=cv2.BORDER_REPLICATE))
-    filled = levels[-1][..., 0] / levels[-1][..., 1]
-    for level in levels[-2::-1]:
-        coarse = cv2.resize(filled, level.shape[:2])
-        filled = (level[..., 0] + FADE * coarse) / (level[..., 1] + FADE)
-    return np.where(seen, values, filled)
+@compiled
+def _copy_or_add(picture: np.ndarray, corners: np.ndarray, stack: np.ndarray, add: bool) -> None:
+    """Copy from a picture into blocks, or add from the blocks to the picture, where they meet."""
+    bands, height, width = picture.shape
+    side = stack.shape[2]
+    for block in range(len(stack)):
+        top, left = corners[block, 0], corners[block, 1]
+        first, last = max(-left, 0), min(width - left, side)
+        for band in range(bands):
+            for row in range(max(-top, 0), min(height - top, side)):
+                inside = stack[block, band, row, first:last]
+                outside = picture[band, top + row, left + first :]
+                for i in range(len(inside) if add else 0):
+                    outside[i] += inside[i]
+                for i in range(0 if add else len(inside)):
+                    inside[i] = outside[i]
