@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from skimage import data
 
 import tilemosaic
 from tests.surveys import small_sonar
@@ -67,6 +68,14 @@ def loops():
 def test_the_taylor_shift_finds_a_fraction_of_a_pixel(x, y):
     submap, moved = first_and_moved(similarity(x, y))
     assert miss(submap.fit(moved, np.eye(3), "translation").pose, similarity(x, y)) < 0.06
+
+
+def test_small_aliased_frames_are_not_drawn_towards_whole_pixels():
+    scene = cv2.blur(data.camera().astype(np.float32), (3, 3))
+    starts = np.array(list(np.ndindex(4, 4)))
+    frames = np.array([scene[row::4, column::4] for row, column in starts])
+    shifts = tilemosaic.register(frames, model="translation").transform[:, :2, 2]
+    assert (shifts - starts[:, ::-1] / 4).std(axis=0).max() < 0.015
 
 
 def test_a_tilt_is_found():

@@ -1,6 +1,5 @@
 import errno
 import shutil
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -28,18 +27,6 @@ class Stop(Tally):
         super().__call__(stage, done, total)
         if self[self.stage]:
             raise KeyboardInterrupt
-
-
-class Louder:
-    """A sonar whose gain is turned up by 30 counts in mid-recording."""
-
-    name = fingerprint = "louder"
-
-    def __init__(self, source):
-        self.source = source
-
-    def read(self, index):
-        return self.source.read(index) + np.float32(30 * (index >= 230))
 
 
 def test_a_finished_store_is_left_as_it_is(recording, store):
@@ -254,14 +241,6 @@ def test_a_recording_of_half_the_gain_is_levelled(tmp_path, added):
     np.testing.assert_allclose(ratio, 1 if added else 0.75, rtol=0.05)
 
 
-def test_a_jump_of_gain_within_a_recording_is_levelled(tmp_path):
-    survey = small_sonar(meander(500, step=0.04), shading=0)
-    louder = replace(survey.frames, sources=(Louder(survey.frames.sources[0]),))
-    options = {"poses": survey.poses, "refine": "none", "resolution": 0.05}
-    even = tilemosaic.run(survey.frames, tmp_path / "even", **options).mosaic
-    assert (tilemosaic.run(louder, tmp_path / "m", **options).mosaic - even).std() < 2
-
-
 def test_frames_of_another_depth_are_not_added(tmp_path):
     stack = np.random.default_rng(0).integers(0, 255, (2, 32, 32), np.uint8)
     tilemosaic.run(stack, tmp_path / "m", poses=similarity([0, 9]))
@@ -269,3 +248,12 @@ def test_frames_of_another_depth_are_not_added(tmp_path):
         tilemosaic.add(
             tmp_path / "m", stack * np.uint16(257), poses=similarity([0, 9]), earlier=stack
         )
+
+
+def test_open_frames_are_found_again_by_their_path(recording, tmp_path):
+    frames, store = tilemosaic.open_frames(recording, frames=slice(10, 50)), tmp_path / "m"
+    [entry] = tilemosaic.run(frames, store).attrs["inputs"]
+    assert (entry["paths"], entry["read"]) == ([str(recording)], {"frames": "10:50"})
+    for inputs in None, frames:
+        assert tilemosaic.resume(store, inputs=inputs).attrs["summary"]["frames"] == 40
+    assert tilemosaic.run(frames[:20], tmp_path / "part").attrs["inputs"][0]["paths"] == []

@@ -176,3 +176,13 @@ def test_options_from_python_are_checked(tmp_path):
         tilemosaic.run(stack, tmp_path / "n", scale=1e-4)
     with pytest.raises(tilemosaic.InputError, match="Scale the frames down"):
         tilemosaic.run(stack * 1e20, tmp_path / "n")
+
+
+def test_options_that_poses_override_are_named(tmp_path):
+    stack = np.random.default_rng(0).integers(0, 255, (2, 32, 32), np.uint8)
+    ds = tilemosaic.run(stack, tmp_path / "m", poses=similarity([0, 9]), model="rigid")
+    assert "--model" in ds.attrs["notes"][0]
+    with pytest.raises(tilemosaic.InputError, match="Dataset is not a store"):
+        tilemosaic.export(ds, tmp_path / "m.png")
+    with pytest.raises(tilemosaic.InputError, match="TOML"):
+        tilemosaic.open_frames(stack, sensor={"mirrored": True})

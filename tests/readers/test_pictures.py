@@ -182,3 +182,10 @@ def test_a_folder_without_pictures_says_what_it_holds(tmp_path):
     (tmp_path / "frames").mkdir()
     with pytest.raises(InputError, match=r"no PNG.*only frames"):
         open_frames(tmp_path)
+
+
+def test_a_faulty_colour_profile_is_passed_over_in_silence(tmp_path, capfd):
+    picture = np.random.default_rng(0).integers(0, 255, (20, 30, 3), np.uint8)
+    Image.fromarray(picture).save(tmp_path / "a.png", icc_profile=b"junk" * 80)
+    np.testing.assert_array_equal(open_frames(tmp_path / "a.png")[0].samples, picture)
+    assert capfd.readouterr().err == ""

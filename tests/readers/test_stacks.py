@@ -132,3 +132,11 @@ def test_ros_bags(tmp_path, kind, encoding):
     assert np.array_equal(samples_of(frames), stack if stack.ndim == 3 else stack[..., ::-1])
     assert frames.table["time"].tolist() == list(range(START, START + 70))
     assert describe(path).frames == 70
+
+
+@pytest.mark.parametrize("shape", [(3, 20, 30), (3, 20, 30, 3)])
+def test_a_list_of_single_frames_is_one_recording(shape):
+    stack = np.random.default_rng(0).integers(0, 255, shape, np.uint8)
+    frames = open_frames(list(stack))
+    assert not frames.table["recording"].any()
+    np.testing.assert_array_equal([frame.samples for frame in frames], stack)

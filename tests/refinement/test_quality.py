@@ -77,6 +77,16 @@ def test_parallax_is_not_taken_for_noise():
     assert grain[1] > grain[0]
 
 
+@pytest.mark.parametrize("background", [0, -100])
+def test_a_bright_echo_on_black_gets_no_negative_rim(background):
+    truth = np.zeros((192, 192), np.float32)
+    truth[40::20, 40::20] = 4000
+    views = frames_of(truth, scale=2, count=10, noise=2)
+    views = [view(abs(each.frame.samples) + background, each.pose) for each in views]
+    least = np.nanmin(Stack(views).refined())
+    assert least < background - 1 if background else least == 0  # signed values are left alone
+
+
 def test_the_edge_of_the_mosaic_does_not_ring():
     truth = picture("camera")
     views = frames_of(truth, scale=2, count=8, noise=2, turn=0, shift=1)

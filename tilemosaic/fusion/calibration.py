@@ -42,6 +42,9 @@ class Glimpses:
         columns = zip(*(vars(part).values() for part in parts), strict=True)
         return cls(*map(np.concatenate, columns))
 
+    def take(self, rows: np.ndarray) -> Self:
+        return type(self)(*(column[rows] for column in vars(self).values()))
+
     @property
     def level(self) -> float:
         """A typical value of the frames."""

@@ -40,14 +40,15 @@ def level(
     *,
     decibels: bool,
     known: np.ndarray | None = None,
-    recording: np.ndarray | None = None,
+    jumps: np.ndarray | None = None,
     reference: np.ndarray | None = None,
 ) -> Levels:
     """Split the light of some frames off their scene.
 
     `setting` numbers from 0 the groups of frames that share their shading, which may be `known`
-    already. The gain may jump by any amount, with the `recording` or within one. The light has the
-    mean 1, or the offset 0, over the frames in the mask `reference`, or over all.
+    already. The gain may jump by any amount: before the frames in the mask `jumps`, and wherever
+    the brightness does. The light has the mean 1, or the offset 0, over the frames in the mask
+    `reference`, or over all.
     """
     frames, bands = len(setting), seen.thumbnails.shape[1] - 1
     values, weight = _observations(seen, decibels)
@@ -55,7 +56,7 @@ def level(
     exposure, gain = np.zeros((frames, bands, TERMS), np.float32), np.zeros((frames, bands))
     if not weight.any():
         return Levels(shading, exposure, gain)
-    place, stretch = _places(seen.positions, weight > 0), _stretches(values, weight, recording)
+    place, stretch = _places(seen.positions, weight > 0), _stretches(values, weight, jumps)
     for band in range(bands):
         given = None if known is None else known[: len(shading), band].reshape(-1, SIDE**2)
         fit = _Fit(values[:, band].copy(), weight, place, setting, stretch)
@@ -88,13 +89,13 @@ def _observations(seen: Glimpses, decibels: bool) -> tuple[np.ndarray, np.ndarra
     return np.log(np.maximum(values, 0.01 * usual)), weight
 
 
-def _stretches(values: np.ndarray, weight: np.ndarray, recording: np.ndarray | None) -> np.ndarray:
-    """Number the runs of frames between which the recording changes or the brightness jumps."""
+def _stretches(values: np.ndarray, weight: np.ndarray, known: np.ndarray | None) -> np.ndarray:
+    """Number the runs of frames between the jumps that are known, and those that show."""
     means = (values.mean(axis=1) * weight).sum(axis=1) / np.maximum(weight.sum(axis=1), 1e-30)
     seen, steps = weight.any(axis=1), np.zeros(len(means))
     steps[seen] = abs(np.diff(means[seen], prepend=means[seen][0]))
     jumps = steps > JUMP * np.median(steps) + 1e-3
-    return np.cumsum(jumps if recording is None else jumps | (np.diff(recording, prepend=0) > 0))
+    return np.cumsum(jumps if known is None else jumps | known)
 
 
 def _places(positions: np.ndarray, seen: np.ndarray) -> np.ndarray:

@@ -67,7 +67,7 @@ def build(
 
     attributes = Request(settings, [part.entry for part in parts]).to_json() | {
         "parameters": {"blend": asdict(blend), "refine": asdict(parameters)},
-        "notes": list(frames.notes + poses.notes),
+        "notes": list(dict.fromkeys(frames.notes + poses.notes)),
         "summary": _summary(poses),
         "acoustic": frames.sensors[0].acoustic,
     }

@@ -49,16 +49,17 @@ class Exposures:
     def task(self, index: int) -> Task:
         """It gives a row for each frame of a block."""
         sample, found, block = self.sample, self.calibration.found, self.blocks[index]
-        if np.isin(block, sample.positions).all():
-            rows = np.searchsorted(sample.positions, block)
+        sampled = found["positions"]
+        if np.isin(block, sampled).all():
+            rows = np.searchsorted(sampled, block)
             return partial(dict, {n: found[n][rows] for n in ("exposure", "sharp", "damaged")})
         # Blocks know nothing of each other, so each takes its level from the sample: from the
         # frames that both hold, or else from the nearest one.
         context = self._context(index)
-        peers = np.flatnonzero(np.isin(sample.positions, context))
+        peers = np.flatnonzero(np.isin(sampled, context))
         if not peers.size:
-            peers = abs(sample.positions - block[len(block) // 2]).argmin(keepdims=True)
-        tied = np.searchsorted(context, sample.positions[peers]).clip(max=len(context) - 1)
+            peers = abs(sampled - block[len(block) // 2]).argmin(keepdims=True)
+        tied = np.searchsorted(context, sampled[peers]).clip(max=len(context) - 1)
         frames, poses = sample.frames.take(context), sample.poses.transform[context]
         known = sample.setting[context], found["smooth"], (tied, found["gain"][peers])
         return partial(_expose, frames, poses, *known, np.searchsorted(context, block))

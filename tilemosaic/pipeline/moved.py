@@ -7,8 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from tilemosaic.errors import InputError
-from tilemosaic.pipeline.request import Entry, Part, absolute
+from tilemosaic.pipeline.request import Entry, Part
+from tilemosaic.readers.files import absolute
+from tilemosaic.readers.frames import Frames
 from tilemosaic.readers.opening import open_frames
+from tilemosaic.readers.options import ReadOptions
 from tilemosaic.readers.reopening import check_content
 from tilemosaic.store.store import Store
 
@@ -43,7 +46,8 @@ def _opened(store: Store, entry: Entry, inputs: list[Any], moves: list[tuple[str
         entry = replace(entry, paths=inputs, read=read)
     if not inputs:
         return Part.reopen(entry, store)
-    frames = open_frames(inputs, **read)
+    opened_so = isinstance(inputs[0], Frames) and inputs[0].origin.options == ReadOptions(**read)
+    frames = open_frames(inputs, **({} if opened_so else read))
     check_content(frames, asdict(entry))
     return Part.reopen(entry, store, frames)
 

@@ -10,7 +10,7 @@ from tilemosaic.pipeline.batches import cut
 from tilemosaic.pipeline.tracking import BATCH, Stored, Tracked, load_submaps
 from tilemosaic.pipeline.work import Task, Work
 from tilemosaic.readers.frames import Frames
-from tilemosaic.registration.direct.pyramid import pyramid
+from tilemosaic.registration.direct.pyramid import is_small, pyramid
 from tilemosaic.registration.direct.smoothing import smoothed
 from tilemosaic.registration.direct.submap import Submap
 from tilemosaic.registration.graph.placement import Placement
@@ -72,13 +72,17 @@ def _polish_batch(
     finest = {stored: (submap.levels[-1].as_frame(),) for stored, submap in submaps.items()}
     local, (quality, error) = local.copy(), np.zeros((2, len(frames)))
     for own in np.unique(node).tolist():
-        submap = submaps[layers[own][0][0]]
-        sizes, outline = submap.sizes[-1:], finest[layers[own][0][0]][0].outline
+        members, (stored, _) = np.flatnonzero(node == own).tolist(), layers[own][0]
+        sizes, outline = submaps[stored].sizes[-1:], finest[stored][0].outline
+        details = [pyramid(frames[index], sizes) for index in members]
+        parts = [(finest[stored], pose) for stored, pose in layers[own]]
+        if is_small(frames.sensor(members[0])):
+            # On whole pixels, a frame is drawn up to 0.03 of one away from where it lies.
+            sizes, parts[:1] = (sizes[0] / 2,), zip(details, local[members], strict=True)
         fused = Submap.empty(outline, 0, sizes)
-        for stored, pose in layers[own]:
-            fused.add(finest[stored], pose)
-        for index in np.flatnonzero(node == own).tolist():
-            detail = pyramid(frames[index], sizes)
+        for detail, pose in parts:
+            fused.add(detail, pose)
+        for index, detail in zip(members, details, strict=True):
             fit = fused.fit(detail, local[index], model, STEPS)
             corners = project(np.stack([fit.pose, local[index]]), detail[0].outline)
             if abs(corners[0] - corners[1]).max() < FURTHEST * sizes[0]:

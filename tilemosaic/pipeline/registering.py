@@ -32,6 +32,9 @@ def register_part(work: Work, part: Part, settings: Settings, earlier: Mapped | 
     old = earlier[1] if earlier else None
     if part.poses is not None:
         poses = _with_altitudes(work, part.frames, _adopted(part.poses, settings.crs, old))
+        if not old and {settings.model, settings.register} != {"auto"}:
+            note = "--poses places the frames, so --model and --register have no effect."
+            poses = replace(poses, notes=(*poses.notes, note))
         return old.followed_by(poses) if old else poses
     fixes, frames = _fixes(part, settings, old), part.frames
     if fixes is not None and "altitude" not in part.entry.read:

@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -75,9 +74,6 @@ class Part:
             raise InputError("--poses leaves nothing for --nav to decide; give only one.")
         if nav_offset and nav is None:
             raise InputError("--nav-offset is added to the times of a log. Give one with --nav.")
-        read = {name: value for name, value in read.items() if value is not None}
-        if "altitude" in read:
-            read["altitude"] = float(read["altitude"])
         frames = open_frames(inputs, **read)
         known = None if poses is None else given_poses(poses, frames)
         log = None
@@ -85,11 +81,9 @@ class Part:
             from tilemosaic.readers.tables import read_navigation
 
             log = read_navigation(nav, frames)
-        items = inputs if isinstance(inputs, list | tuple) else [inputs]
-        named = all(isinstance(item, str | os.PathLike) for item in items)
         entry = Entry(
-            paths=[absolute(item) for item in items] if named else [],
-            read=read | ({"sensor": absolute(read["sensor"])} if "sensor" in read else {}),
+            paths=frames.origin.paths,
+            read={n: v for n, v in asdict(frames.origin.options).items() if v is not None},
             frames=len(frames),
             content=list(frames.recording_fingerprints().values()),
             selection=fingerprint(frames.table["number"]),
@@ -165,8 +159,3 @@ def given_poses(poses: Location | Poses | np.ndarray, frames: Frames) -> Poses:
 
 def _geometry(frames: Frames) -> str:
     return fingerprint(frames.digests(), frames.mounting, frames.psf)
-
-
-def absolute(location: Location) -> str:
-    text = os.fspath(location)
-    return text if "://" in text else os.path.normpath(Path(text).expanduser().absolute())

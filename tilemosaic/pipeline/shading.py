@@ -9,6 +9,7 @@ import numpy as np
 from tilemosaic.errors import InputError
 from tilemosaic.fusion import thumbnails
 from tilemosaic.fusion.calibration import Glimpses, find_stripes
+from tilemosaic.fusion.jumps import find_jump, suspects
 from tilemosaic.fusion.levelling import level
 from tilemosaic.fusion.light import Shading
 from tilemosaic.fusion.trust import best_view, trust
@@ -116,47 +117,72 @@ class Calibration:
 
 
 def _calibrate(work: Work, sample: Sample) -> Arrays:
-    frames, poses, chosen = sample.frames, sample.poses.transform, sample.positions
-    setting, pairs = sample.setting[chosen], sample.overlapping_pairs()
+    frames, poses, pairs = sample.frames, sample.poses.transform, sample.overlapping_pairs()
     to_second = np.linalg.solve(poses[pairs[:, 1]], poses[pairs[:, 0]])
-    count = STRIPE_FRAMES if frames.sensors[0].acoustic else 0
+    chosen, count = sample.positions, STRIPE_FRAMES if frames.sensors[0].acoustic else 0
+    setting = sample.setting[chosen]
     striped = [spread(chosen[setting == each], count) for each in range(setting.max() + 1)]
-    tasks: list[Task] = [
-        partial(
-            _texture,
-            frames.take(spread(chosen, NOISE_FRAMES)),
-            frames.take(pairs.ravel()),
-            to_second,
-        ),
-        partial(_stripes, [frames.take(group) for group in striped]),
-    ]
-    for chunk in cut(np.zeros(len(chosen)), GLIMPSES_IN_TASK):
-        tasks.append(partial(_glimpse, frames.take(chosen[chunk]), poses[chosen[chunk]]))
-    name = sample.fingerprint
-    receipts = work.run(
-        "sampling", [fingerprint(name, i) for i in range(len(tasks))], tasks.__getitem__
+    noisy, paired = frames.take(spread(chosen, NOISE_FRAMES)), frames.take(pairs.ravel())
+    texture, stripes, *glimpses = _results(
+        work,
+        sample.fingerprint,
+        [
+            partial(_texture, noisy, paired, to_second),
+            partial(_stripes, [frames.take(group) for group in striped]),
+            *_glimpse_tasks(sample, chosen),
+        ],
     )
-    texture, stripes, *glimpses = (receipt.load() for receipt in receipts)
-    seen, decibels = (
-        Glimpses.joined([Glimpses(**each) for each in glimpses]),
-        frames.sensors[0].decibels,
-    )
+    seen = Glimpses.joined([Glimpses(**each) for each in glimpses])
     if not abs(seen.thumbnails).max() < LARGEST_VALUE:
         raise InputError(
             f"{frames.sources[0].name}: it holds values beyond {LARGEST_VALUE:g}, whose squares "
             "cannot be summed. Scale the frames down, and mark missing data as NaN."
         )
+    typical, jumps = np.array(seen.level), _jumps(work, sample, seen)
+    # The two frames on either side of a jump overlap, and so show how large it is.
+    added = np.setdiff1d(jumps, chosen)
+    more = _results(work, fingerprint(sample.fingerprint, added), _glimpse_tasks(sample, added))
+    chosen, order = np.unique(np.concatenate([chosen, added]), return_index=True)
+    seen = Glimpses.joined([seen, *(Glimpses(**each) for each in more)]).take(order)
     smooth, exposure, gain = level(
         seen,
-        setting,
-        decibels=decibels,
-        recording=frames.table["recording"][chosen],
+        sample.setting[chosen],
+        decibels=frames.sensors[0].decibels,
+        jumps=np.isin(chosen, jumps[:, 1])
+        | (np.diff(frames.table["recording"][chosen], prepend=0) > 0),
         reference=chosen < sample.first,  # they keep their level; the new take all the difference
     )
-    rows = {"exposure": exposure, "sharp": trust(seen.sharpness), "damaged": seen.damaged}
-    return (
-        texture | stripes | rows | {"smooth": smooth, "gain": gain, "level": np.array(seen.level)}
-    )
+    rows = {"exposure": exposure, "gain": gain, "sharp": trust(seen.sharpness)}
+    rows |= {"positions": chosen, "damaged": seen.damaged}
+    return texture | stripes | rows | {"smooth": smooth, "level": typical}
+
+
+def _results(work: Work, name: str, tasks: list[Task]) -> list[dict[str, np.ndarray]]:
+    names = [fingerprint(name, index) for index in range(len(tasks))]
+    return [receipt.load() for receipt in work.run("sampling", names, tasks.__getitem__)]
+
+
+def _jumps(work: Work, sample: Sample, seen: Glimpses) -> np.ndarray:
+    """Pairs of placed frames in a row, between which the recording or the gain changes."""
+    placed = np.flatnonzero(sample.poses.placed)
+    rank = np.searchsorted(placed, sample.positions)
+    gaps = [(rank[i], rank[i + 1] + 1) for i in suspects(seen.thumbnails)]
+    gaps = [(start, stop) for start, stop in gaps if stop - start > 2]
+    tasks: list[Task] = [partial(_bisect, sample.frames.take(placed[slice(*gap)])) for gap in gaps]
+    results = _results(work, fingerprint(sample.fingerprint, np.array(gaps)), tasks)
+    sudden = [gap[0] + each["at"] for gap, each in zip(gaps, results, strict=True) if each["at"]]
+    starts = np.flatnonzero(np.diff(sample.frames.table["recording"][placed])) + 1
+    after = np.union1d(spread(starts, SAMPLE // 2), sudden).astype(int)
+    return placed[np.stack([after - 1, after], axis=1)]
+
+
+def _bisect(frames: Frames) -> Arrays:
+    return {"at": np.array(find_jump(frames))}
+
+
+def _glimpse_tasks(sample: Sample, positions: np.ndarray) -> list[Task]:
+    chunks = (positions[chunk] for chunk in cut(np.zeros(len(positions)), GLIMPSES_IN_TASK))
+    return [partial(_glimpse, sample.frames.take(c), sample.poses.transform[c]) for c in chunks]
 
 
 def _glimpse(frames: Frames, poses: np.ndarray) -> Arrays:

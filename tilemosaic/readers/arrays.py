@@ -139,7 +139,8 @@ def stack_sensor(name: str, shape: tuple[int, ...], dtype: np.dtype) -> Raster:
     if not laid_out or shape[0] < 1 or min(shape[1:3]) <= 4 or dtype.kind not in "buif":
         raise InputError(
             f"{name}: an array of shape {shape} and type {dtype} is not a stack of frames. Give "
-            "real numbers as (frame, y, x) or (frame, y, x, band), with up to 4 bands."
+            "real numbers as (frame, y, x) or (frame, y, x, band), with frames of at least 5 x 5 "
+            "pixels and up to 4 bands."
         )
     check_size(name, *shape[1:3])
     if shape[0] > MAX_FRAMES:

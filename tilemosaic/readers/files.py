@@ -136,6 +136,11 @@ def find(location: str | os.PathLike[str]) -> File:
     return _local(str(local), status)
 
 
+def absolute(location: str | os.PathLike[str]) -> str:
+    text = os.fspath(location)
+    return text if "://" in text else os.path.normpath(Path(text).expanduser().absolute())
+
+
 def natural_order(file: File) -> tuple[list[Any], str]:
     """A sort key under which frame9 comes before frame10."""
     parts = re.split(r"([0-9]+)", file.basename.casefold())

@@ -14,6 +14,7 @@ from tilemosaic.errors import InputError
 from tilemosaic.geometry.frame import Frame
 from tilemosaic.geometry.navigation import Mounting
 from tilemosaic.geometry.sensor import Polar, Sensor
+from tilemosaic.readers.options import Origin
 from tilemosaic.readers.treatment import Treatment
 
 ROW = np.dtype(
@@ -81,6 +82,7 @@ class Frames(Sequence[Frame]):
     total: int = 0  # how many frames the inputs hold, before any selection
     mounting: Mounting = field(default_factory=Mounting)
     psf: float | None = None  # standard deviation of the sensor's blur, in samples
+    origin: Origin = field(default_factory=Origin, init=False)  # so no changed copy inherits it
 
     @classmethod
     def of(
@@ -109,6 +111,10 @@ class Frames(Sequence[Frame]):
             formats=(format,),
             total=total or count,
         )
+
+    def coming_from(self, origin: Origin) -> Self:
+        object.__setattr__(copy := replace(self), "origin", origin)
+        return copy
 
     def __len__(self) -> int:
         return len(self.table)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tilemosaic.errors import InputError
 
@@ -54,6 +54,14 @@ class ReadOptions:
             return None
         left, top, right, bottom = (int(part) if part else None for part in parts)
         return slice(top, bottom), slice(left, right)
+
+
+@dataclass(frozen=True)
+class Origin:
+    """How some frames can be opened again."""
+
+    paths: list[str] = field(default_factory=list)  # none, if they were not opened from files
+    options: ReadOptions = field(default_factory=ReadOptions)
 
 
 def _parts(

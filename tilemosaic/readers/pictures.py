@@ -18,7 +18,7 @@ from tilemosaic.readers.reader import Request, counted
 from tilemosaic.readers.stills import Page, Still
 
 SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".webp", ".pgm", ".ppm", ".pnm", *tiff.SUFFIXES}
-SIGNATURES = b"\x89PNG", *tiff.SIGNATURES
+SIGNATURES = stills.PNG, *tiff.SIGNATURES
 
 
 def is_picture(file: File) -> bool:

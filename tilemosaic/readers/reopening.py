@@ -17,8 +17,9 @@ def reopen(inputs: Sequence[Mapping[str, Any]]) -> Frames:
 def reopen_one(entry: Mapping[str, Any]) -> Frames:
     if not entry["paths"]:
         raise InputError(
-            "The frames were given as arrays or as open frames, so the store cannot find them "
-            "again. Pass them once more: as `inputs` to `resume`, or as `earlier` to `add`."
+            "The frames were given as arrays, or were changed after opening, so the store cannot "
+            "find them again. Pass them once more: as `inputs` to `resume`, or as `earlier` to "
+            "`add`."
         )
     frames = open_frames(list(entry["paths"]), **entry["read"])
     check_content(frames, entry)

@@ -1,5 +1,6 @@
 """One picture file: PNG, JPEG, BMP, WebP or PNM."""
 
+import logging
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import cv2
+import imagecodecs
 import numpy as np
 from PIL import Image
 from PIL.ExifTags import Base
@@ -20,6 +22,9 @@ from tilemosaic.readers.treatment import as_samples, without_alpha
 
 FORMATS = "PNG", "JPEG", "BMP", "PPM", "WEBP"
 GREY_MODES = "1", "L", "LA", "I", "I;16", "F"
+PNG = b"\x89PNG"
+
+logging.getLogger("imagecodecs").addHandler(logging.NullHandler())  # damage is counted instead
 
 
 class Page(NamedTuple):
@@ -56,6 +61,8 @@ class Still:
 def decode(data: np.ndarray) -> np.ndarray:
     """The bytes of a picture file as grey or RGB, in the orientation in which it is stored."""
     with decoding():
+        if data[:4].tobytes() == PNG:  # OpenCV would let libpng write its warnings to the terminal
+            return without_alpha(imagecodecs.png_decode(data.tobytes()))
         picture = cv2.imdecode(data, cv2.IMREAD_UNCHANGED)
     if picture is None:
         raise DamagedFrameError

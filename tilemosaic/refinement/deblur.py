@@ -35,7 +35,8 @@ def deblur(
     for blocks in find_blocks(sums, window, parameters.side).meeting(core).batches():
         blocks.add(_changes(blocks.cut(components), blocks, parameters), change)
     change *= parameters.confidence
-    return fused + to_bands(change, len(fused))
+    restored = fused + to_bands(change, len(fused))
+    return np.maximum(restored, np.minimum(fused, 0)) if parameters.non_negative else restored
 
 
 def _changes(stack: np.ndarray, blocks: Blocks, parameters: Parameters) -> np.ndarray:

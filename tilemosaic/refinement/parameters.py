@@ -21,6 +21,7 @@ class Parameters:
     side: int = 64  # of a block, in pixels
     rounds: int = 3  # of adapting to discontinuities
     confidence: float = 1.0  # the share of the correction that is made
+    non_negative: bool = False  # the values are intensities, which sharpening must not take below 0
     aperture: float = 0.0  # the width of the box that a sample averages over
     psf: float = 0.0  # sigma of the Gaussian blur on top of that
     kept_psf: float = 0.0  # sigma, in pixels, of the blur that the result is to keep

@@ -64,7 +64,9 @@ def choose_parameters(
         return with_least_error(parameters, patches)
     if method == "discrete":
         return with_labels(parameters, patches)
-    return replace(parameters, side=side)
+    samples = (view.frame.samples for patch in patches for view in patch.views)
+    non_negative = not sensor.decibels and not any((each < 0).any() for each in samples)
+    return replace(parameters, side=side, non_negative=non_negative)
 
 
 def _merges(view: View, blend: Blend) -> bool:

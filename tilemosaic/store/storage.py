@@ -49,6 +49,8 @@ class Storage(Protocol):
 
 
 def storage_at(address: str | os.PathLike[str]) -> Storage:
+    if not isinstance(address, str | os.PathLike):
+        raise InputError(f"A {type(address).__name__} is not a store. Give its path or address.")
     text = os.fspath(address)
     if "://" not in text:
         return Disk(Path(text).expanduser().absolute())

@@ -41,6 +41,11 @@ def pixel_sizes(sensor: Sensor) -> tuple[float, ...]:
     return tuple(sizes)
 
 
+def is_small(sensor: Sensor) -> bool:
+    """Whether a camera's frames can afford to be matched on pixels half the size of their own."""
+    return not sensor.acoustic and 3 * sensor.shape[0] * sensor.shape[1] < FINEST_CAMERA_PIXELS
+
+
 def pyramid(frame: Frame, sizes: tuple[float, ...]) -> Pyramid:
     merged, sensor = weigh(frame, Light.even(frame.sensor), Blend()), frame.sensor
     levels = []
