@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from tilemosaic.fusion.kernel import BELL, noise_kept
+from tilemosaic.fusion.sums import Cell
 from tilemosaic.geometry.grid import Grid, Lattice, Window
 from tilemosaic.geometry.matrices import similarity
 from tilemosaic.store.layer import write_tiles
@@ -57,7 +59,8 @@ def laid_out(path, layout, table=None, **attributes):
         whole = box_of(layout, Window(0, 0, *layout.grid.window.shape))
         table = frame_table([whole], georeferenced=[bool(layout.crs)])
     inputs = [{"paths": [str(path.with_name("gone.aris"))], "read": {}, "frames": 1}]
-    store.lay_out(layout, table, {"inputs": inputs, "settings": {}, "notes": []} | attributes)
+    usual = {"inputs": inputs, "settings": {}, "notes": [], "parameters": {"blend": {"bell": BELL}}}
+    store.lay_out(layout, table, usual | attributes)
     return store
 
 
@@ -85,7 +88,9 @@ def fill_sums(store, corner, values):
     paste(layers["std_error"], corner, values / 10)
     for tile in layers["weight"].stored():
         pooled = 64 * block_means(layers["weight"].read_tile(tile), 8)
-        write_tiles([(layers[CELLS], tile.coarser(8), pooled.repeat(layers[CELLS].bands, axis=0))])
+        cells = pooled.repeat(len(Cell), axis=0)
+        cells[Cell.SQUARED_WEIGHT] *= noise_kept(BELL)
+        write_tiles([(layers[CELLS], tile.coarser(8), cells)])
 
 
 def paste(layer, corner, values):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from tests.output.stores import block_means, layout_of, make_store, noise
 from tilemosaic.geometry.grid import Window
 from tilemosaic.output.cutout import Cutout
-from tilemosaic.output.shading import limits_of
+from tilemosaic.output.painting import limits_of
 from tilemosaic.output.sheets import Thumbnails, sheets_of
 
 VALUES = noise((96, 144))

@@ -9,6 +9,7 @@ import xarray as xr
 import tilemosaic
 from tests.surveys import Tally, assert_same_store, frames_of, small_sonar
 from tilemosaic.geometry.matrices import similarity
+from tilemosaic.output.report.findings import Coverage
 from tilemosaic.pipeline import fusing
 from tilemosaic.simulate import (
     camera_survey,
@@ -18,6 +19,7 @@ from tilemosaic.simulate import (
     meander,
     signal_to_error,
 )
+from tilemosaic.store.store import Store
 
 
 def score(survey, ds, transform, **options):
@@ -186,3 +188,10 @@ def test_options_that_poses_override_are_named(tmp_path):
         tilemosaic.export(ds, tmp_path / "m.png")
     with pytest.raises(tilemosaic.InputError, match="TOML"):
         tilemosaic.open_frames(stack, sensor={"mirrored": True})
+
+
+@pytest.mark.parametrize(("count", "scale"), [(1, 1), (6, 1), (6, 2)])
+def test_the_report_counts_the_frames_over_a_spot(tmp_path, count, scale):
+    stack = np.random.default_rng(0).integers(100, 120, (count, 256, 256), np.uint8)
+    tilemosaic.run(stack, tmp_path / "m", poses=similarity(np.zeros(count)), scale=scale)
+    assert Coverage.of(Store.open(tmp_path / "m")).frames == pytest.approx(count, rel=0.1)

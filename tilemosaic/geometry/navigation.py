@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+EARLIEST_DATE, LATEST_DATE = 1e8, 1e11  # seconds since 1970
+
 
 @dataclass(frozen=True, eq=False)
 class Navigation:
@@ -29,3 +31,8 @@ class Mounting:
     starboard: float = 0.0
     yaw: float = 0.0  # degrees clockwise from the bow to where the sensor looks
     declination: float = 0.0  # degrees east: added to headings to make them true
+
+
+def is_date(seconds: np.ndarray | float) -> np.ndarray:
+    """Whether times count from 1970, and not from the start of a recording."""
+    return np.greater(seconds, EARLIEST_DATE) & np.less(seconds, LATEST_DATE)

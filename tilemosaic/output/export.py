@@ -10,8 +10,8 @@ import numpy as np
 from tilemosaic.errors import InputError
 from tilemosaic.output.cutout import Box, Cutout
 from tilemosaic.output.destination import delivered
+from tilemosaic.output.painting import Painter, limits_of, palette, sample_of
 from tilemosaic.output.selection import at_resolution, georeferenced_part, in_window
-from tilemosaic.output.shading import Shading, limits_of, palette, sample_of
 from tilemosaic.output.sheets import layout_of, sheets_of, unfinished
 from tilemosaic.output.track import Track
 from tilemosaic.store.store import Store
@@ -106,7 +106,7 @@ def _picture(path: Path, store: Store, kind: str, options: _Options) -> list[str
 
     asked = _selected(Cutout.whole(sheets_of(store, options.layer)), options)
     cutout = asked.fitted(LONGEST_SIDE, MOST_PIXELS)
-    write_picture(path, _shading(cutout, options).picture(cutout), kind.lower())
+    write_picture(path, _painter(cutout, options).picture(cutout), kind.lower())
     if cutout.shape == asked.shape:
         return []
     return [
@@ -127,8 +127,8 @@ def _gis_raster(path: Path, store: Store, kind: str, options: _Options) -> list[
     else:
         from tilemosaic.output.formats.geotiff import write_geotiff
 
-        shading = _shading(cutout, options) if set(options.given) & set(LOOK) else None
-        write_geotiff(path, cutout, layout.crs, shading)
+        painter = _painter(cutout, options) if set(options.given) & set(LOOK) else None
+        write_geotiff(path, cutout, layout.crs, painter)
     return _gis_notes(track, layout.crs)
 
 
@@ -136,7 +136,7 @@ def _ome_zarr(path: Path, store: Store, options: _Options) -> list[str]:
     from tilemosaic.output.formats.ome_zarr import write_ome_zarr
 
     cutout = _selected(Cutout.whole(sheets_of(store, options.layer)), options)
-    write_ome_zarr(path, cutout, options.layer, _shading(cutout, options))
+    write_ome_zarr(path, cutout, options.layer, _painter(cutout, options))
     return []
 
 
@@ -164,7 +164,7 @@ def _selected(cutout: Cutout, options: _Options) -> Cutout:
     return cutout
 
 
-def _shading(cutout: Cutout, options: _Options) -> Shading:
+def _painter(cutout: Cutout, options: _Options) -> Painter:
     colour_map = options.colour_map or "grey"
     palette(colour_map)  # refuses an unknown name before any work
     if options.colour_map and cutout.bands > 1:
@@ -172,7 +172,7 @@ def _shading(cutout: Cutout, options: _Options) -> Shading:
     low, high = limits_of(sample_of(cutout)) if options.stretch is None else options.stretch
     if not -math.inf < low < high < math.inf:
         raise InputError(f"--stretch {low:g} {high:g} is no range. Give the lower value first.")
-    return Shading(low, high, colour_map)
+    return Painter(low, high, colour_map)
 
 
 def _gis_notes(track: Track, crs: str | None) -> list[str]:

@@ -13,8 +13,9 @@ import numpy as np
 from tilemosaic.errors import InputError, NoSpaceError
 from tilemosaic.pipeline.batches import spread
 from tilemosaic.pipeline.build import build
+from tilemosaic.pipeline.limits import check_pixel_size
 from tilemosaic.pipeline.moved import found_again
-from tilemosaic.pipeline.plan import Plan, check_pixel_size, parse_size
+from tilemosaic.pipeline.plan import Plan, parse_size
 from tilemosaic.pipeline.request import Location, Part, Request
 from tilemosaic.pipeline.runners import machine_memory, runner_for
 from tilemosaic.pipeline.settings import Settings

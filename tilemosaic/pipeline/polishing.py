@@ -10,7 +10,7 @@ from tilemosaic.pipeline.batches import cut
 from tilemosaic.pipeline.tracking import BATCH, Stored, Tracked, load_submaps
 from tilemosaic.pipeline.work import Task, Work
 from tilemosaic.readers.frames import Frames
-from tilemosaic.registration.direct.pyramid import is_small, pyramid
+from tilemosaic.registration.direct.pyramid import Pyramid, is_small, pyramid
 from tilemosaic.registration.direct.smoothing import smoothed
 from tilemosaic.registration.direct.submap import Submap
 from tilemosaic.registration.graph.placement import Placement
@@ -69,7 +69,7 @@ def _polish_batch(
     model: Model,
 ) -> Arrays:
     submaps = load_submaps([stored for each in layers.values() for stored, _ in each])
-    finest = {stored: (submap.levels[-1].as_frame(),) for stored, submap in submaps.items()}
+    finest: dict[Stored, Pyramid] = {k: (v.levels[-1].as_frame(),) for k, v in submaps.items()}
     local, (quality, error) = local.copy(), np.zeros((2, len(frames)))
     for own in np.unique(node).tolist():
         members, (stored, _) = np.flatnonzero(node == own).tolist(), layers[own][0]

@@ -18,7 +18,7 @@ from tilemosaic.errors import InputError
 from tilemosaic.geometry.sensor import Raster
 from tilemosaic.readers.cache import DECODED, pack, unpack
 from tilemosaic.readers.files import File
-from tilemosaic.readers.frames import DamagedFrameError, Frames, decoding
+from tilemosaic.readers.frames import DamagedFrameError, Frames, decoding, opening
 from tilemosaic.readers.reader import Request, check_size
 from tilemosaic.readers.stills import decode
 from tilemosaic.readers.treatment import as_samples, without_alpha
@@ -76,16 +76,12 @@ def recognises(file: File) -> bool:
 def read(file: File, request: Request) -> Frames:
     if file.is_remote:
         raise InputError(f"{file.name}: a ROS bag must be on a disk. Copy it to one.")
+    remedy = "If its recording was interrupted, mend it with rosbag reindex or ros2 bag reindex."
     try:
-        with _lock, decoding():
+        with _lock, opening(file.name, "the bag cannot be read", remedy):
             return _read(file, request)
     except ImportError:
         raise InputError(f"{file.name}: to read ROS bags, install tilemosaic[ros].") from None
-    except DamagedFrameError as error:
-        raise InputError(
-            f"{file.name}: the bag cannot be read ({error!s:.200}). If its recording was "
-            "interrupted, mend it with rosbag reindex or ros2 bag reindex."
-        ) from None
 
 
 def _read(file: File, request: Request) -> Frames:

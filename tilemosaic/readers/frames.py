@@ -50,6 +50,16 @@ def decoding() -> Iterator[None]:
         raise DamagedFrameError(str(error)) from error
 
 
+@contextmanager
+def opening(name: str, cause: str, remedy: str) -> Iterator[None]:
+    """Damage that is found while an input is opened leaves nothing of it to use."""
+    try:
+        with decoding():
+            yield
+    except DamagedFrameError as error:
+        raise InputError(f"{name}: {cause} ({error!s:.200}). {remedy}") from None
+
+
 class Source(Protocol):
     """One file or array of frames. It is small when pickled, and safe to read from many threads.
 

@@ -3,8 +3,6 @@
 import atexit
 import io
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
@@ -20,10 +18,11 @@ from tilemosaic.readers.arrays import (
     unlabelled,
 )
 from tilemosaic.readers.files import BLOCK, File
-from tilemosaic.readers.frames import DamagedFrameError, Frames, decoding
+from tilemosaic.readers.frames import Frames, decoding, opening
 from tilemosaic.readers.reader import Request, counted, spread
 
 NPY, CLASSIC_NETCDF, HDF5 = b"\x93NUMPY", (b"CDF\x01", b"CDF\x02"), b"\x89HDF"
+BAD_HEADER = "its header cannot be read", "Save or copy it again."
 ZARR_METADATA = "zarr.json", ".zarray", ".zgroup"
 
 
@@ -81,7 +80,7 @@ def _fingerprint(source: Chunked, array: Any) -> str:
 
 def _read_npy(file: File, request: Request) -> Frames:
     stream, npy = io.BytesIO(file.read(0, 1 << 14)), np.lib.format
-    with _opening(file):
+    with opening(file.name, *BAD_HEADER):
         first = npy.read_magic(stream) == (1, 0)
         header = npy.read_array_header_1_0 if first else npy.read_array_header_2_0
         shape, by_column, dtype = header(stream)
@@ -105,7 +104,7 @@ def _read_npy(file: File, request: Request) -> Frames:
 @lru_cache(maxsize=8)
 def _opened(source: Chunked) -> tuple[Any, dict[str, np.ndarray]]:
     file = source.file
-    with _opening(file):
+    with opening(file.name, *BAD_HEADER):
         variables = _zarr_variables(file) if file.is_folder else _netcdf_variables(file)
         stacks = [name for name, variable in variables.items() if variable.ndim >= 3]
         name = source.request.choose(file, "variable of (frame, y, x)", stacks)
@@ -143,17 +142,6 @@ def _netcdf_variables(file: File) -> dict[str, Any]:
     dataset = xarray.open_dataset(target, cache=False, **options)
     atexit.register(dataset.close)  # before the libraries that it needs are gone
     return {str(name): variable for name, variable in dataset.items()}
-
-
-@contextmanager
-def _opening(file: File) -> Iterator[None]:
-    try:
-        with decoding():
-            yield
-    except DamagedFrameError as error:
-        raise InputError(
-            f"{file.name}: its header cannot be read ({error!s:.200}). Save or copy it again."
-        ) from None
 
 
 def _location(file: File) -> Any:

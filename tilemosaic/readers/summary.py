@@ -6,11 +6,10 @@ from datetime import UTC, datetime
 
 import numpy as np
 
+from tilemosaic.geometry.navigation import is_date
 from tilemosaic.geometry.sensor import Polar, Raster, Sensor
 from tilemosaic.readers.frames import Frames
 from tilemosaic.readers.sectors import polar_coordinates
-
-DATED = 1e8, 1e11  # times outside these count from the start of a recording, not from 1970
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +37,7 @@ def summarise(frames: Frames) -> Summary:
     sensor = frames.sensors[np.bincount(table["sensor"]).argmax()]
     times, altitudes = (table[name][np.isfinite(table[name])] for name in ("time", "altitude"))
     fixes = table[["latitude", "longitude"]][np.isfinite(table["latitude"])]
-    dated = len(times) and DATED[0] < times.min() < DATED[1]
+    dated = len(times) and is_date(times.min())
     columns = {"position": "latitude", "heading": "heading", "altitude": "altitude", "pan": "pan"}
     return Summary(
         format=", ".join(dict.fromkeys(frames.formats)),

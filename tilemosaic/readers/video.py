@@ -7,11 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from tilemosaic.errors import InputError
 from tilemosaic.geometry.sensor import Raster
 from tilemosaic.readers.cache import DECODED, unpack
 from tilemosaic.readers.files import File
-from tilemosaic.readers.frames import DamagedFrameError, Frames, decoding
+from tilemosaic.readers.frames import DamagedFrameError, Frames, decoding, opening
 from tilemosaic.readers.packets import decode_up_to, first_frame, key_frames, list_packets, opened
 from tilemosaic.readers.reader import Request, check_size, counted
 
@@ -88,14 +87,12 @@ def recognises(file: File) -> bool:
 
 
 def read(file: File, request: Request) -> Frames:
-    try:
-        with decoding():
-            return _read(file, request)
-    except DamagedFrameError as error:
-        raise InputError(
-            f"{file.name}: it cannot be opened as a video ({error}). Copy it again. An MP4 or MOV "
-            "whose recording was interrupted has no index, and must be repaired first."
-        ) from None
+    remedy = (
+        "Copy it again. An MP4 or MOV whose recording was interrupted has no index, and must be "
+        "repaired first."
+    )
+    with opening(file.name, "it cannot be opened as a video", remedy):
+        return _read(file, request)
 
 
 def _read(file: File, request: Request) -> Frames:

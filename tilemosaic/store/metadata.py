@@ -12,6 +12,7 @@ import zarr
 from zarr.codecs import BloscCodec
 from zarr.storage import MemoryStore
 
+from tilemosaic.geometry.navigation import is_date
 from tilemosaic.store import conventions
 from tilemosaic.store.layer import CODEC, Layer
 from tilemosaic.store.layout import CELLS, Layout, overview_path
@@ -36,7 +37,6 @@ FRAME_AXES = {
     "box": ("frame", "bound"),
     "links": ("link", "end"),
 }
-EARLIEST_DATE = 1e8  # smaller times count from the start of a recording, and not from 1970
 
 
 def skeleton(
@@ -103,7 +103,7 @@ def _add_frames(group: zarr.Group, frames: Mapping[str, np.ndarray]) -> None:
     for name, values in frames.items():
         attributes = {"long_name": FRAME_NAMES[name]}
         if name == "time":
-            dated = (values > EARLIEST_DATE).any()
+            dated = is_date(values).any()
             attributes["units"] = "seconds since 1970-01-01" if dated else "s"
         _add_table(group, name, values, FRAME_AXES.get(name, ("frame",)), attributes)
 

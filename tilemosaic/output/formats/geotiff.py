@@ -12,7 +12,7 @@ import numpy as np
 import tifffile
 
 from tilemosaic.output.cutout import BLOCK, Cutout
-from tilemosaic.output.shading import Shading
+from tilemosaic.output.painting import Painter
 
 CLASSIC_LIMIT = 3.9e9  # bytes that surely fit a TIFF with 32-bit offsets
 PIXEL_SCALE, TIE_POINT, TRANSFORMATION, NO_DATA = 33550, 33922, 34264, 42113
@@ -20,27 +20,27 @@ CRS_TAGS = (34735, 34736, 34737)
 DEFLATE, INTEGER_PREDICTOR, FLOAT_PREDICTOR = 8, 2, 3
 
 
-def write_geotiff(path: Path, cutout: Cutout, crs: str | None, shading: Shading | None) -> None:
-    """Float32 with NaN for no data; or, with a shading, 8 bits with an alpha band."""
+def write_geotiff(path: Path, cutout: Cutout, crs: str | None, painter: Painter | None) -> None:
+    """Float32 with NaN for no data; or, with a painter, 8 bits with an alpha band."""
     # Readers take an overview to cover exactly the picture, even where a side does not halve.
     levels = [cutout, *(cutout.resized(level.shape) for level in cutout.pyramid()[1:])]
-    _lay_out(path, levels, _georeference(cutout, crs), shading)
+    _lay_out(path, levels, _georeference(cutout, crs), painter)
     with tifffile.TiffFile(path, mode="r+") as tiff:
         pages = [page.aspage().tags for page in tiff.pages]
         indexes = [_enlarge(tags, level) for tags, level in zip(pages, levels, strict=True)]
         for level, index in reversed(list(zip(levels, indexes, strict=True))):
-            table = _append_blocks(tiff, level, shading)
+            table = _append_blocks(tiff, level, painter)
             for tag, values in zip(index, table, strict=True):
                 tag.overwrite(values.tobytes())
 
 
-def _lay_out(path: Path, levels: list[Cutout], tags: list[Any], shading: Shading | None) -> None:
+def _lay_out(path: Path, levels: list[Cutout], tags: list[Any], painter: Painter | None) -> None:
     """A directory for each level, which so far has one empty block."""
     bands = levels[0].bands
-    samples = shading.channels(bands) if shading else bands
-    block = np.empty((BLOCK, BLOCK, samples), np.uint8 if shading else np.float32).squeeze()
+    samples = painter.channels(bands) if painter else bands
+    block = np.empty((BLOCK, BLOCK, samples), np.uint8 if painter else np.float32).squeeze()
     size = sum(len(level.occupied) * block.nbytes + _table(level).size * 4 for level in levels)
-    no_data: list[Any] = [] if shading else [(NO_DATA, "s", 0, "nan")]
+    no_data: list[Any] = [] if painter else [(NO_DATA, "s", 0, "nan")]
     with tifffile.TiffWriter(path, bigtiff=size > CLASSIC_LIMIT, byteorder="<") as writer:
         for number in range(len(levels)):
             writer.write(
@@ -50,9 +50,9 @@ def _lay_out(path: Path, levels: list[Cutout], tags: list[Any], shading: Shading
                 tile=(BLOCK, BLOCK),
                 photometric="rgb" if samples > 2 else "minisblack",
                 planarconfig="contig" if samples > 1 else None,
-                extrasamples=["unassalpha"] if shading else None,
+                extrasamples=["unassalpha"] if painter else None,
                 compression=DEFLATE,
-                predictor=INTEGER_PREDICTOR if shading else FLOAT_PREDICTOR,
+                predictor=INTEGER_PREDICTOR if painter else FLOAT_PREDICTOR,
                 subfiletype=int(number > 0),
                 software="tilemosaic",
                 metadata=None,
@@ -94,13 +94,13 @@ def _enlarge(tags: tifffile.TiffTags, level: Cutout) -> list[tifffile.TiffTag]:
     return [tags[name].overwrite(empty, dtype="Q" if big else "I") for name in names]
 
 
-def _append_blocks(tiff: tifffile.TiffFile, level: Cutout, shading: Shading | None) -> np.ndarray:
+def _append_blocks(tiff: tifffile.TiffFile, level: Cutout, painter: Painter | None) -> np.ndarray:
     table, file = _table(level, 64 if tiff.is_bigtiff else 32), tiff.filehandle
     file.seek(0, 2)
     for block, values in level.blocks():
         margins = (0, 0), (0, BLOCK - block.height), (0, BLOCK - block.width)
         whole = np.pad(values, margins, constant_values=np.nan)
-        data = _encoded(shading.paint(whole) if shading else np.moveaxis(whole, 0, -1))
+        data = _encoded(painter.paint(whole) if painter else np.moveaxis(whole, 0, -1))
         table[:, block.top // BLOCK, block.left // BLOCK] = file.tell(), len(data)
         file.write(data)
     return table

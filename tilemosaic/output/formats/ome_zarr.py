@@ -7,15 +7,15 @@ import numpy as np
 import zarr
 
 from tilemosaic.output.cutout import BLOCK, Cutout
-from tilemosaic.output.shading import Shading
+from tilemosaic.output.painting import Painter
 
 RGB = {"red": "FF0000", "green": "00FF00", "blue": "0000FF"}
 
 
-def write_ome_zarr(path: Path, cutout: Cutout, name: str, shading: Shading) -> None:
-    """The values stay float32; the shading only sets the contrast that a viewer starts with."""
+def write_ome_zarr(path: Path, cutout: Cutout, name: str, painter: Painter) -> None:
+    """The values stay float32; the painter only sets the contrast that a viewer starts with."""
     levels, first = cutout.pyramid(), int(cutout.bands == 1)
-    group = zarr.create_group(path, attributes={"ome": _metadata(levels, name, shading)})
+    group = zarr.create_group(path, attributes={"ome": _metadata(levels, name, painter)})
     for number, level in enumerate(levels):
         array = group.create_array(
             str(number),
@@ -29,7 +29,7 @@ def write_ome_zarr(path: Path, cutout: Cutout, name: str, shading: Shading) -> N
             array[..., *block.within(level.window)] = values[0] if first else values
 
 
-def _metadata(levels: list[Cutout], name: str, shading: Shading) -> dict[str, Any]:
+def _metadata(levels: list[Cutout], name: str, painter: Painter) -> dict[str, Any]:
     colour, metric = levels[0].bands > 1, levels[0].step[1] < 0
     unit = {"unit": "meter"} if metric else {}
     axes = [{"name": "c", "type": "channel"}] * colour
@@ -38,7 +38,7 @@ def _metadata(levels: list[Cutout], name: str, shading: Shading) -> dict[str, An
         {"path": str(number), "coordinateTransformations": _placement(level)}
         for number, level in enumerate(levels)
     ]
-    limits = {"min": shading.low, "max": shading.high, "start": shading.low, "end": shading.high}
+    limits = {"min": painter.low, "max": painter.high, "start": painter.low, "end": painter.high}
     channels = [
         {"label": label, "color": code, "window": limits, "active": True}
         for label, code in (RGB if colour else {name: "FFFFFF"}).items()

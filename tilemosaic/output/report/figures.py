@@ -11,8 +11,8 @@ from PIL import Image
 
 from tilemosaic.geometry.grid import Window
 from tilemosaic.output.cutout import Cutout
+from tilemosaic.output.painting import Painter, limits_of, palette, sample_of
 from tilemosaic.output.report.findings import poorly_matched
-from tilemosaic.output.shading import Shading, limits_of, palette, sample_of
 from tilemosaic.output.sheets import sheets_of
 from tilemosaic.output.track import Track
 from tilemosaic.store.store import Store
@@ -25,23 +25,23 @@ CHART_BARS = 300
 @dataclass(frozen=True)
 class Map:
     cutout: Cutout
-    shading: Shading
+    painter: Painter
 
     @classmethod
     def from_zero(cls, whole: Cutout, colour_map: str) -> Self:
         """A small map of a quantity that is never negative."""
-        return cls(whole.fitted(SMALL), Shading(0, limits_of(sample_of(whole))[1], colour_map))
+        return cls(whole.fitted(SMALL), Painter(0, limits_of(sample_of(whole))[1], colour_map))
 
     def address(self) -> str:
         """The picture itself, as a data URL."""
         file = io.BytesIO()
-        picture = Image.fromarray(self.shading.picture(self.cutout))
+        picture = Image.fromarray(self.painter.picture(self.cutout))
         picture.save(file, "webp", quality=90, method=2)
         return f"data:image/webp;base64,{base64.b64encode(file.getvalue()).decode()}"
 
     def ramp(self) -> str:
         """Its colours from low to high, for a CSS gradient."""
-        colours = palette(self.shading.colour_map)[::17]
+        colours = palette(self.painter.colour_map)[::17]
         return ", ".join(f"#{colour.tobytes().hex()}" for colour in colours)
 
     def scale_bar(self) -> tuple[float, float]:
@@ -64,16 +64,16 @@ def maps_of(store: Store) -> dict[str, Map]:
     mosaic, weight, error = (
         Cutout.whole(sheets_of(store, name)) for name in (shown, "weight", "std_error")
     )
-    grey = Shading(*limits_of(sample_of(mosaic)))
-    shading = replace(grey, colour_map="amber") if store.attributes.get("acoustic") else grey
+    grey = Painter(*limits_of(sample_of(mosaic)))
+    painter = replace(grey, colour_map="amber") if store.attributes.get("acoustic") else grey
     maps = {
-        "mosaic": Map(mosaic.fitted(LARGE), shading),
+        "mosaic": Map(mosaic.fitted(LARGE), painter),
         "track": Map(mosaic.fitted(SMALL), grey),
         "weight": Map.from_zero(weight, "viridis"),
         "error": Map.from_zero(error, "plasma"),
     }
     if max(mosaic.shape) > 2 * LARGE and weight.occupied:
-        maps["detail"] = Map(mosaic.cropped(_well_seen(weight)), shading)
+        maps["detail"] = Map(mosaic.cropped(_well_seen(weight)), painter)
     return maps
 
 

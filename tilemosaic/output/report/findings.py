@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from tilemosaic.fusion.kernel import noise_kept
 from tilemosaic.fusion.sums import CELL, Cell
 from tilemosaic.geometry.poses import Reason
 from tilemosaic.output.track import Track
@@ -48,11 +49,12 @@ class Coverage:
     @classmethod
     def of(cls, store: Store) -> Self:
         layers, totals = store.layers(), np.zeros(3)
+        kept = noise_kept(store.attributes["parameters"]["blend"]["bell"])
         for tile in layers["weight"].stored():
             cells = layers[CELLS].read(tile.coarser(CELL)).astype(float)
             seen = layers["weight"].read(tile)[0] > 0
             pixels = seen.reshape(tile.height // CELL, CELL, -1, CELL).sum(axis=(1, 3))
-            squares = cells[Cell.SQUARED_WEIGHT] * pixels
+            squares = cells[Cell.SQUARED_WEIGHT] / kept * pixels
             frames = cells[Cell.WEIGHT] ** 2 / np.where(squares > 0, squares, np.inf)
             totals += pixels.sum(), (frames * pixels).sum(), pixels[frames < FEW_FRAMES].sum()
         pixel = float(layers["weight"].to_map[0, 0])

@@ -10,9 +10,9 @@ import numpy as np
 
 from tilemosaic.errors import InputError
 from tilemosaic.output.destination import delivered
+from tilemosaic.output.painting import SEGMENT_COLOURS
 from tilemosaic.output.report.figures import maps_of, quality_chart
 from tilemosaic.output.report.findings import Coverage, findings, ranges_text
-from tilemosaic.output.shading import SEGMENT_COLOURS
 from tilemosaic.output.sheets import layout_of
 from tilemosaic.output.track import Track
 from tilemosaic.store.store import Store

@@ -10,11 +10,11 @@ import numpy as np
 
 from tilemosaic.errors import InputError
 from tilemosaic.geometry.matrices import project
+from tilemosaic.geometry.navigation import is_date
 from tilemosaic.geometry.sensor import Polar, Sensor
 from tilemosaic.output.formats.picture import write_picture
-from tilemosaic.output.shading import Shading, limits_of
+from tilemosaic.output.painting import Painter, limits_of
 from tilemosaic.output.track import Track
-from tilemosaic.store.metadata import EARLIEST_DATE
 
 MOST_FRAMES = 2000  # of more than this over one spot, an even selection is offered
 LONGEST_SIDE = 1600
@@ -43,13 +43,13 @@ def frame_picture(track: Track, row: int) -> bytes:
     frame = track.frames[row]
     values: np.ndarray = np.asarray(frame.samples, np.float32)
     photograph = frame.samples.dtype == np.uint8 and not frame.sensor.acoustic
-    shading = Shading(*(0, 255) if photograph else limits_of(values[::2, ::2]))
+    painter = Painter(*(0, 255) if photograph else limits_of(values[::2, ::2]))
     if isinstance(frame.sensor, Polar):
         values = _fan(values, frame.sensor)
     elif (zoom := LONGEST_SIDE / max(values.shape)) < 1:
         values = cv2.resize(values, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
     file = io.BytesIO()
-    write_picture(file, shading.paint(np.moveaxis(np.atleast_3d(values), -1, 0)), "png")
+    write_picture(file, painter.paint(np.moveaxis(np.atleast_3d(values), -1, 0)), "png")
     return file.getvalue()
 
 
@@ -97,7 +97,7 @@ def _described(track: Track, row: int) -> dict[str, Any]:
 
 
 def _time_text(seconds: float) -> str:
-    if EARLIEST_DATE < seconds < 100 * EARLIEST_DATE:
+    if is_date(seconds):
         return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S.%f}"[:-4]
     return f"{seconds:.2f} s" if np.isfinite(seconds) else ""
 

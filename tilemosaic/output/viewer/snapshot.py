@@ -9,7 +9,7 @@ import numpy as np
 
 from tilemosaic.geometry.grid import Tiling
 from tilemosaic.output.cutout import BLOCK, Cutout
-from tilemosaic.output.shading import COLOUR_MAPS, SEGMENT_COLOURS, limits_of, palette, sample_of
+from tilemosaic.output.painting import COLOUR_MAPS, SEGMENT_COLOURS, limits_of, palette, sample_of
 from tilemosaic.output.sheets import Thumbnails, sheets_of, unfinished
 from tilemosaic.output.track import Track
 from tilemosaic.store.store import Store

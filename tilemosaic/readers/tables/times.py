@@ -6,12 +6,12 @@ from datetime import UTC, datetime
 
 import numpy as np
 
+from tilemosaic.geometry.navigation import is_date
 from tilemosaic.readers.tables.numbers import numbers
 from tilemosaic.readers.tables.quantities import DATE, TIME
 from tilemosaic.readers.tables.table import Column
 
 DAY = 86_400.0
-_DATED = 1e8  # smaller times count from the start of a recording, and not from 1970
 _SPREADSHEET_1970 = 25_569  # days
 
 _STAMP = re.compile(
@@ -36,7 +36,7 @@ def on_day_of(recorded: np.ndarray, clock: np.ndarray) -> np.ndarray:
     """Times of day that may run past midnight, moved to the day of a recording that has a date."""
     clock, known = clock.copy(), np.isfinite(clock)
     clock[known] = np.unwrap(clock[known], period=DAY)
-    dated = recorded[recorded > _DATED]
+    dated = recorded[is_date(recorded)]
     if not (dated.size and known.any()):
         return clock
     return clock + DAY * round((np.median(dated) - np.median(clock[known])) / DAY)
@@ -50,7 +50,7 @@ def _counted_times(column: Column, recorded: np.ndarray) -> np.ndarray:
     typical = np.nanmedian(values)
     if not column.unit and (abs(recorded - (typical - _SPREADSHEET_1970) * DAY) < DAY).any():
         days = (values - _SPREADSHEET_1970) * DAY
-        if np.nanmedian(days) > _DATED:
+        if is_date(np.nanmedian(days)):
             return days
     return values / 1000.0 ** np.searchsorted([1e11, 1e14, 1e17], typical)
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tilemosaic.registration.graph.fixes import Fixes, resample, unit
+from tilemosaic.registration.graph.fixes import Fixes, unit
+from tilemosaic.registration.graph.series import resample
 from tilemosaic.registration.graph.sightings import Sightings
 from tilemosaic.registration.graph.solve import cauchy
 

@@ -1,20 +1,23 @@
 """What navigation says about each frame. Positions and directions are complex: east + i north."""
 
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta
 from typing import Self
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from tilemosaic.errors import InputError
 from tilemosaic.geometry.navigation import Mounting, Navigation
 from tilemosaic.registration.graph.fits import as_complex
 from tilemosaic.registration.graph.projection import checked_crs, on_map
+from tilemosaic.registration.graph.series import (
+    LONGEST_GAP,
+    STALE,
+    check_spans,
+    resample,
+    typical_step,
+    without_wild,
+)
 
-LONGEST_GAP = 30.0  # seconds without a fix that are bridged, unless the log is slower than that
-STALE = 2.0  # seconds for which a header may repeat its last fix while waiting for the next
-WILD = 6.0  # a fix is wild this many typical steps, and as many metres, from its neighbours
 SCAN = 5.0  # degrees that a rotator must turn to count as scanning
 
 
@@ -115,13 +118,13 @@ def _from_log(
 ) -> Fixes:
     if log.time is not None:
         keys, wanted, gap = log.time + offset, table["time"], LONGEST_GAP
-        _check_spans(log.name, keys, wanted, offset)
+        check_spans(log.name, keys, wanted, offset)
     else:
         keys, wanted, gap = np.asarray(log.frame, float), table["number"].astype(float), 0.0
     # Where a log has a row for each frame, the frames may be stills in no order at all.
-    exact = log.time is None and _typical_step(keys) <= 1
+    exact = log.time is None and typical_step(keys) <= 1
     position, north, crs = _projected(log.position, log.geographic, crs, log.name)
-    position, notes = _without_wild(keys, position, log.name)
+    position, notes = without_wild(keys, position, log.name)
     position, bow, altitude = (
         resample(keys, values, wanted, gap=gap, exact=exact)
         for values in (position, _direction(log.heading + north), log.altitude)
@@ -143,7 +146,7 @@ def _from_headers(blank: Fixes, table: np.ndarray, crs: str | None) -> Fixes:
         fresh = np.append(True, own[1:] != own[:-1])
         age = time - np.maximum.accumulate(np.where(fresh, time, -np.inf))
         own = np.where(fresh | (age > STALE), own, np.nan)
-        own, wild = _without_wild(time, own, "the frames' headers")
+        own, wild = without_wild(time, own, "the frames' headers")
         position[rows], notes = resample(time, own, time, reach=STALE), notes + wild
     bow = _direction(table["heading"] + north)
     return replace(blank, position=position, bow=bow, crs=crs, notes=notes)
@@ -164,47 +167,6 @@ def _projected(
     return position, np.full(len(known), np.nanmedian(north)), crs
 
 
-def _without_wild(
-    keys: np.ndarray, position: np.ndarray, name: str
-) -> tuple[np.ndarray, tuple[str, ...]]:
-    """Blank the fixes that stray from a running median, before interpolation can spread them."""
-    rows = np.flatnonzero(np.isfinite(position))
-    if len(rows) < 7:
-        return position, ()
-    track, steps = position[rows], np.diff(keys[rows])
-    windows = sliding_window_view(np.pad(track, 3, "reflect"), 7)
-    middle = np.median(windows.real, axis=1) + 1j * np.median(windows.imag, axis=1)
-    span = sliding_window_view(np.pad(steps, 3, "edge"), 6).max(axis=1)
-    speed = np.percentile(abs(np.diff(track)) / steps, 60)
-    wild = rows[abs(track - middle) > WILD * (speed * span + 1)]
-    position = position.copy()
-    position[wild] = np.nan
-    return position, (f"Ignored wild positions in {name}: {len(wild)}.",) if len(wild) else ()
-
-
-def resample(
-    keys: np.ndarray,
-    values: np.ndarray,
-    wanted: np.ndarray,
-    *,
-    gap: float = LONGEST_GAP,
-    reach: float = 0.0,
-    exact: bool = False,
-) -> np.ndarray:
-    """Interpolate the finite values, but not across long gaps or beyond a step past the ends."""
-    rows = np.flatnonzero(np.isfinite(values))
-    if not len(rows):
-        return np.full(len(wanted), np.nan, values.dtype)
-    rows = rows[np.argsort(keys[rows], kind="stable")]
-    keys, step = keys[rows], _typical_step(keys[rows])
-    gap, reach = (0, 0) if exact else (max(gap, 3 * step), max(reach, min(step, STALE)))
-    fences = np.concatenate([[-np.inf], keys, [np.inf]])
-    after = np.searchsorted(keys, wanted) + 1
-    low, high = fences[after - 1], fences[after]
-    near = np.minimum(wanted - low, high - wanted) <= reach
-    return np.where(near | (high - low <= gap), np.interp(wanted, keys, values[rows]), np.nan)
-
-
 def unit(vectors: np.ndarray | complex) -> np.ndarray:
     """Complex numbers at length 1."""
     return np.exp(1j * np.angle(vectors))
@@ -213,33 +175,3 @@ def unit(vectors: np.ndarray | complex) -> np.ndarray:
 def _direction(bearing: np.ndarray) -> np.ndarray:
     """Unit vectors for degrees clockwise from north; they interpolate across 359 and 0."""
     return 1j * np.exp(-1j * np.radians(bearing))
-
-
-def _typical_step(keys: np.ndarray) -> float:
-    return float(np.median(np.diff(keys))) if len(keys) > 1 else 0.0
-
-
-def _check_spans(name: str, logged: np.ndarray, recorded: np.ndarray, offset: float) -> None:
-    recorded = recorded[np.isfinite(recorded)]
-    if not len(recorded):
-        raise InputError(
-            f"{name} is keyed by time, but the frames carry no times. "
-            "Give the log a frame or file column."
-        )
-    if ((recorded >= logged[0] - STALE) & (recorded <= logged[-1] + STALE)).any():
-        return
-    shift = recorded.min() - logged[0] + offset
-    hours = round(shift / 3600)
-    zone = hours and abs(hours) <= 14 and logged[-1] + hours * 3600 - offset >= recorded.min()
-    hint = f"{hours * 3600} for a time zone" if zone else f"{shift:.0f} if both began together"
-    raise InputError(
-        f"{name} runs {_span(logged)}{' with the offset' if offset else ''}, but the frames run "
-        f"{_span(recorded)}. Check that it is the right log, or give --nav-offset, the seconds to "
-        f"add to its times: {hint}."
-    )
-
-
-def _span(times: np.ndarray) -> str:
-    ends = np.clip([times.min(), times.max()], -6e10, 2.5e11)  # the years that can be printed
-    first, last = (datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=end) for end in ends)
-    return f"from {first:%Y-%m-%d %H:%M:%S} to {last:%Y-%m-%d %H:%M:%S}"

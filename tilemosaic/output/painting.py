@@ -53,7 +53,7 @@ def sample_of(cutout: Cutout, *, blocks: int = 24) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Shading:
+class Painter:
     low: float  # shown as the first colour of the map
     high: float
     colour_map: str = "grey"  # colour mosaics keep their own colours
