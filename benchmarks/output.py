@@ -1,6 +1,6 @@
 """What exporting and viewing a finished store cost. The browser part needs Chromium on the PATH.
 
-python benchmarks/output.py STORE
+python -m benchmarks.output STORE
 """
 
 import resource

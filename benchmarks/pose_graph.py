@@ -1,6 +1,6 @@
 """The pose graph of a long survey with loops, wrong links and navigation: CPU time and memory.
 
-python benchmarks/pose_graph.py [FRAMES]
+python -m benchmarks.pose_graph [FRAMES]
 
 The yardstick is one factorisation by SciPy's sparse LU of a matrix with the graph's pattern, which
 is the least that a direct solver could cost.

@@ -1,6 +1,6 @@
 """Each reader against the bare library call that gives the same samples, in CPU time.
 
-python benchmarks/readers.py
+python -m benchmarks.readers
 """
 
 import sys

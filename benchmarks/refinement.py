@@ -10,12 +10,12 @@ from collections import defaultdict
 
 import cv2
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from tests.refinement.stacks import Stack, frames_of, picture
 from tilemosaic.geometry.grid import Window
 from tilemosaic.pipeline.fusing import read_sums
 from tilemosaic.pipeline.plan import BLOCK
+from tilemosaic.pipeline.runners import runner_for
 from tilemosaic.refinement.refine import Parameters, divide, refine
 from tilemosaic.store.store import Store
 
@@ -85,6 +85,5 @@ def harm(cases="600"):
 
 
 if __name__ == "__main__":
-    cv2.setNumThreads(1)
-    with threadpool_limits(1):
+    with runner_for(1, None, None):  # for the settings of threads and memory that a run has
         {"cost": cost, "harm": harm}[sys.argv[1]](*sys.argv[2:])

@@ -13,7 +13,7 @@ def main() -> None:
     # Tasks are the threads. A BLAS pool would only spin beside them, from the moment it is loaded.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports and the compiler make many objects that live to the end; scanning them is waste.
-    gc.set_threshold(200_000)
+    gc.set_threshold(500_000)
     atexit.register(gc.freeze)
     sys.setswitchinterval(2e-4)  # a thread back from a kernel should not wait 5 ms for the GIL
     try:

@@ -134,7 +134,8 @@ class _Fit:
         weight, roamed = self.weight, np.clip((self.areas - MOVED) / (ROAMED - MOVED), 0, 1)
         shading = prior = roamed * self._shading(self.values) if known is None else known
         exposure, gain = np.zeros((len(weight), TERMS)), np.zeros((len(weight), 1))
-        rounds = np.clip(CELL_ROUNDS // weight.size, FEWEST_ROUNDS, MOST_ROUNDS)
+        effort = CELL_ROUNDS if known is None else CELL_ROUNDS // 2  # the shading settles last
+        rounds = np.clip(effort // weight.size, FEWEST_ROUNDS, MOST_ROUNDS)
         for turn in range(rounds):
             light = shading[self.setting] + exposure @ _TERMS
             if turn % 8 == 0 and self.crossing.any():

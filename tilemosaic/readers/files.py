@@ -14,7 +14,7 @@ from typing import Any
 
 from tilemosaic.errors import InputError
 
-BLOCK = 1 << 20  # bytes fetched from object storage at a time
+BLOCK = 1 << 20  # bytes fetched from object storage, or read ahead, at a time
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +41,15 @@ class File:
     def read(self, offset: int, size: int) -> bytes:
         """Up to `size` bytes from `offset`."""
         return self.gather([offset], size)[0]
+
+    def read_ahead(self, offset: int, size: int) -> bytes:
+        """Like `read`, for one of many small records in a row.
+
+        Each `read` hands the GIL over five times, so whole blocks are read and kept for a while.
+        """
+        if size > BLOCK // 4:
+            return self.read(offset, size)
+        return self._from_blocks(offset, min(offset + size, self.size))
 
     def gather(self, offsets: Iterable[int], size: int) -> list[bytes]:
         """Up to `size` bytes from each of `offsets`."""
@@ -105,13 +114,11 @@ class File:
             with _reaching(self.name):
                 system, path = _file_system(self.name)
                 return system.cat_ranges([path] * len(spans), starts, stops, on_error="raise")
-        return [
-            b"".join(
-                _block(self, base)[max(start - base, 0) : stop - base]
-                for base in (range(start - start % BLOCK, stop, BLOCK) if start < stop else ())
-            )
-            for start, stop in spans
-        ]
+        return [self._from_blocks(start, stop) for start, stop in spans]
+
+    def _from_blocks(self, start: int, stop: int) -> bytes:
+        bases = range(start - start % BLOCK, stop, BLOCK) if start < stop else ()
+        return b"".join([_block(self, base)[max(start - base, 0) : stop - base] for base in bases])
 
 
 def find(location: str | os.PathLike[str]) -> File:
@@ -184,8 +191,10 @@ def _file_system(address: str) -> tuple[Any, str]:
     return fsspec.url_to_fs(address)
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=16 + 2 * (os.cpu_count() or 1))
 def _block(file: File, start: int) -> bytes:
+    if not file.is_remote:
+        return file.read(start, BLOCK)
     with _reaching(file.name):
         system, path = _file_system(file.name)
         return system.cat_file(path, start=start, end=min(start + BLOCK, file.size))

@@ -36,7 +36,8 @@ class Pings:
         return self.log.file.name
 
     def read(self, index: int) -> np.ndarray:
-        key, size = unpack(self.places)[:, index].tolist()
+        places = unpack(self.places)
+        key, size = places.item(0, index), places.item(1, index)
         if size < 0:
             raise DamagedFrameError
         return pings.read_samples(self.log.message(key, size))

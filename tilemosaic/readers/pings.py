@@ -14,6 +14,7 @@ PING = 0x23
 MAX_BYTES = 1 << 24  # of one message; a real one has 2 MB at most
 HEAD = 202 + 2 * 1024  # bytes that hold all of a ping but its samples
 FLAGS, GAIN_ROWS = 20, 0b100
+SAMPLE_TYPES = {depth: np.dtype(f"<u{depth}") for depth in (1, 2, 4)}
 VERSION_1 = struct.Struct("<85xd4xBdHHII4x")
 VERSION_2 = struct.Struct("<121xd16xddBdHH16xII4x")
 
@@ -38,11 +39,11 @@ def is_ping(head: bytes) -> bool:
 
 def read_ping(head: bytes) -> Ping:
     """From the first `HEAD` bytes of a message; or `DamagedFrameError`."""
-    if not is_ping(head):
+    if len(head) < ENVELOPE.size:
         raise DamagedFrameError
-    _, _, version, payload = ENVELOPE.unpack_from(head)
+    magic, kind, version, payload = ENVELOPE.unpack_from(head)
     form = VERSION_2 if version == 2 else VERSION_1
-    if len(head) < form.size:
+    if magic != MAGIC or kind != PING or len(head) < form.size:
         raise DamagedFrameError
     if version == 2:
         heading, speed, time, *layout = form.unpack_from(head)
@@ -52,7 +53,7 @@ def read_ping(head: bytes) -> Ping:
     depth, gain = depth + 1, 4 * bool(head[FLAGS] & GAIN_ROWS)
     bearings = head[form.size : form.size + 2 * beams]
     if not (
-        depth in (1, 2, 4)
+        depth in SAMPLE_TYPES
         and 1e-5 < step < 10
         and rows >= 2
         and 4 <= len(bearings) == 2 * beams
@@ -76,10 +77,10 @@ def read_samples(message: bytes) -> np.ndarray:
     ping = read_ping(message)
     if len(message) < ping.image.stop:
         raise DamagedFrameError
-    rows = np.frombuffer(message, np.uint8)[ping.image].reshape(ping.rows, -1)
-    width = len(ping.bearings) // 2 * ping.depth
-    samples = rows[:, ping.gain : ping.gain + width].view(f"<u{ping.depth}")
+    start, stride = ping.image.start, (ping.image.stop - ping.image.start) // ping.rows
+    shape, steps = (ping.rows, len(ping.bearings) // 2), (stride, ping.depth)
+    samples = np.ndarray(shape, SAMPLE_TYPES[ping.depth], message, start + ping.gain, steps)
     if ping.gain:
-        gain = rows[:, : ping.gain].view("<u4").astype(np.float32)
+        gain = np.ndarray((ping.rows, 1), "<u4", message, start, (stride, 4)).astype(np.float32)
         return samples.astype(np.float32) / np.sqrt(np.where(gain > 0, gain, np.float32(np.nan)))
     return samples.astype(np.float32) if ping.depth == 4 else samples

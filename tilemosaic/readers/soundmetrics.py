@@ -2,7 +2,6 @@
 
 import zlib
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -26,7 +25,6 @@ SHARED_FIELDS: Fields = {
     "longitude": (180, "<f8"),
     "pan": (244, "<f4"),
 }
-RUN_BYTES = 1 << 19  # read at once, because each read hands the GIL over five times
 PEEK = 2048  # bytes of each record that are read on opening, and go into the fingerprint
 
 
@@ -72,9 +70,7 @@ class Records:
         return max(self.file.size - self.first, 0) // self.size
 
     def read(self, index: int) -> np.ndarray:
-        run, place = divmod(index, count := max(RUN_BYTES // self.size, 1))
-        records = _run_of(self.file, self.first + run * count * self.size, count * self.size)
-        record = records[place * self.size : (place + 1) * self.size]
+        record = self.file.read_ahead(self.first + index * self.size, self.size)
         signed = record.startswith(self.signature, 12)
         if not signed or len(record) < self.size or index in self.rejected:
             raise DamagedFrameError
@@ -98,11 +94,6 @@ class Records:
             headers.append(parse(starts, fields, size))
         fingerprint = "" if request.glance else f"{self.file.fingerprint()}{checksum:08x}"
         return replace(self, fingerprint=fingerprint), np.concatenate(headers)
-
-
-@lru_cache(maxsize=16)
-def _run_of(file: File, offset: int, size: int) -> bytes:
-    return file.read(offset, size)
 
 
 def recording(

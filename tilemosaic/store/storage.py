@@ -97,7 +97,8 @@ class Disk:
 
     def flush(self) -> None:
         files = [self.root / key for key in self.list_keys() if not key.endswith(PARTIAL)]
-        self._sync(files)
+        with ThreadPoolExecutor(8) as pool:  # a disk commits requests that wait together at once
+            list(pool.map(self._sync, (files[start::8] for start in range(8))))
         self._sync_folders(files)
 
     def create(self, key: str, value: bytes) -> bool:
