@@ -5,7 +5,10 @@ import pytest
 
 import tilemosaic
 from tests.surveys import small_sonar
-from tilemosaic.pipeline import shading
+from tilemosaic.pipeline import sample as sampling
+from tilemosaic.pipeline.api import scratch_work
+from tilemosaic.pipeline.jobs import Resources
+from tilemosaic.pipeline.shading import Calibration
 from tilemosaic.readers.reopening import in_one
 from tilemosaic.simulate import meander
 
@@ -29,7 +32,7 @@ class Louder:
 def test_a_jump_of_gain_is_levelled_even_where_sampled_frames_do_not_overlap(
     tmp_path, monkeypatch, step, sample, counts, files
 ):
-    monkeypatch.setattr(shading, "SAMPLE", sample)
+    monkeypatch.setattr(sampling, "SAMPLE", sample)
     survey = small_sonar(meander(800, step=step), shading=0)
 
     def mosaic(counts):
@@ -38,4 +41,13 @@ def test_a_jump_of_gain_is_levelled_even_where_sampled_frames_do_not_overlap(
         options = {"poses": survey.poses, "refine": "none", "resolution": 0.1}
         return tilemosaic.run(frames, tmp_path / str(counts), **options).mosaic.values
 
-    assert np.nanstd(mosaic(counts) - mosaic(0)) < abs(counts) / 12  # a half, if the jump stayed
+    first, _, last = map(np.nanmean, np.array_split(mosaic(counts) - mosaic(0), 3, axis=1))
+    assert abs(last - first) < 1
+
+
+def test_the_level_does_not_wander_from_one_file_to_the_next(monkeypatch):
+    monkeypatch.setattr(sampling, "SAMPLE", 16)
+    survey = small_sonar(meander(800, step=0.3), shading=0)
+    frames = in_one([survey.frames[start : start + 40] for start in range(0, 800, 40)])
+    with scratch_work(Resources()) as work:
+        assert np.ptp(Calibration.of(work, frames, survey.poses).found["gain"]) < 0.1

@@ -9,6 +9,7 @@ from tilemosaic.geometry.frame import Frame
 
 SUSPECT = 3.0  # typical steps of the brightness from one sampled frame to the next
 MOST_SUSPECTS = 32
+STEADY = 4.0  # typical steps from one frame to the next
 SUDDEN = 0.5  # the share of a step that must happen from one frame to the next
 
 
@@ -34,6 +35,13 @@ def find_jump(frames: Sequence[Frame]) -> int:
         else:
             after, new = middle, here
     return after if (new - old) / (last - first) > SUDDEN else 0
+
+
+def is_steady(frames: Sequence[Frame]) -> bool:
+    """Whether the brightness changes in the middle of some frames about as it does elsewhere."""
+    steps = abs(np.diff(_brightness(np.array([thumbnail(frame) for frame in frames]))))
+    middle = len(steps) // 2
+    return bool(steps[middle] <= STEADY * np.delete(steps, middle).mean())
 
 
 def _brightness(thumbnails: np.ndarray) -> np.ndarray:

@@ -10,7 +10,8 @@ from tilemosaic.fusion.levelling import level
 from tilemosaic.fusion.light import TERMS, Lighting, Shading
 from tilemosaic.fusion.trust import trust
 from tilemosaic.pipeline.batches import cut
-from tilemosaic.pipeline.shading import STILLS, Calibration
+from tilemosaic.pipeline.sample import STILLS
+from tilemosaic.pipeline.shading import Calibration
 from tilemosaic.pipeline.work import Task, Work
 from tilemosaic.readers.frames import Frames
 from tilemosaic.store.receipts import Arrays, fingerprint
