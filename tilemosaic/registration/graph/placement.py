@@ -94,7 +94,8 @@ def place(
     def joined_to(some: np.ndarray) -> np.ndarray:
         return np.isin(component, component[some])
 
-    upright = _upright(solution.matrices, nodes, component, stances, mirror, joined_to(old.placed))
+    anchored = joined_to(old.placed)
+    upright = _upright(solution.matrices, nodes, component, stances, mirror, anchored)
     found = Georeference.nothing(upright, len(sensor_of_frame))
     if fixes is not None and (fixed is None or fixed.georeferenced.any()):
         sightings = Sightings.of(nodes, stances, fixes)
@@ -111,26 +112,22 @@ def place(
         )
     found.alone[nodes.of_frame >= 0] = np.nan
     lone = np.flatnonzero(np.isfinite(found.alone[:, 0, 0]))
-    navigated, scaled = (
-        bool(found.located.any() or len(lone)),
-        bool(np.isfinite(stances.size).all()),
-    )
+    navigated = bool(found.located.any() or len(lone))
+    scaled = bool(np.isfinite(stances.size).all())
     earthbound = navigated and fixes is not None and not fixes.tripod
     metric = navigated or scaled if fixed is None else fixed.metric
     segment, alone_segment = _segments(nodes, component, found.located, len(lone), old)
 
-    anchored = joined_to(old.placed)
     settled = found.located | anchored
     matrices = solution.matrices if mirror and not metric else found.matrices
     if metric and not scaled:
         matrices = _at_one_scale(matrices, settled, found.alone[lone])
     outlines = np.array([box_around(sensor.outline) for sensor in sensors])[sensor_of_frame[lone]]
     taken = boxes_on_map(matrices, nodes.boxes)[settled], boxes_on_map(found.alone[lone], outlines)
+    matrices = laid_apart(matrices, nodes.boxes, np.where(settled, -1, segment), np.vstack(taken))
     return Placement(
         nodes=nodes,
-        matrices=laid_apart(
-            matrices, nodes.boxes, np.where(settled, -1, segment), np.vstack(taken)
-        ),
+        matrices=matrices,
         segment=segment,
         georeferenced=(found.located & earthbound) | joined_to(old.georeferenced),
         alone=found.alone,
