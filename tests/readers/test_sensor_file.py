@@ -108,6 +108,7 @@ def test_ways_of_saving_give_the_same_frames(opened, text):
     [
         ("", "sets nothing"),
         ("psf = 0,8", "decimal points"),
+        ("psf = 50", "from 0.01 to 8"),
         ('psf = "0.8"', "without quotes"),
         ("psf = nan", "must be a number"),
         ("psf = 1\nPSF = 2", "given twice"),

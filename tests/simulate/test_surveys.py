@@ -9,7 +9,7 @@ from tilemosaic import simulate
 from tilemosaic.geometry.matrices import project, similarity
 from tilemosaic.readers.opening import open_frames
 from tilemosaic.readers.tables import read_navigation, read_poses
-from tilemosaic.simulate.noise import Window, fractal
+from tilemosaic.simulate.noise import Square, fractal
 
 SURVEYS = {
     "sonar": lambda **options: simulate.sonar_survey(simulate.hover(3), **options),
@@ -18,7 +18,7 @@ SURVEYS = {
 
 
 def test_windows_of_the_noise_agree():
-    whole, part = (fractal(w, (1, 1, 1, 1), 5) for w in (Window(-40, -9, 90), Window(-3, 12, 31)))
+    whole, part = (fractal(w, (1, 1, 1, 1), 5) for w in (Square(-40, -9, 90), Square(-3, 12, 31)))
     assert_allclose(whole[21:52, 37:68], part, atol=1e-5)
 
 

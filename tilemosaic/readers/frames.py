@@ -86,8 +86,8 @@ class Frames(Sequence[Frame]):
     sources: tuple[Source, ...]
     sensors: tuple[Sensor, ...]
     table: np.ndarray  # a `ROW` for each frame
+    treatments: tuple[Treatment, ...]  # one for each sensor
     notes: tuple[str, ...] = ()  # what was skipped or assumed, in sentences for the user
-    treatments: tuple[Treatment, ...] = ()  # one for each sensor, or none at all
     formats: tuple[str, ...] = ()  # of each recording, by name
     total: int = 0  # how many frames the inputs hold, before any selection
     mounting: Mounting = field(default_factory=Mounting)
@@ -116,8 +116,8 @@ class Frames(Sequence[Frame]):
             tuple(sources),
             tuple(sensors),
             table,
-            tuple(notes),
             treatments=(Treatment(),) * len(sensors),
+            notes=tuple(notes),
             formats=(format,),
             total=total or count,
         )
@@ -145,8 +145,7 @@ class Frames(Sequence[Frame]):
             samples = self.sources[source].read(index)
         except DamagedFrameError:
             return Frame.lost(sensor)
-        if self.treatments:
-            samples = self.treatments[kind].apply(samples)
+        samples = self.treatments[kind].apply(samples)
         return Frame(samples, sensor) if samples.shape[:2] == sensor.shape else Frame.lost(sensor)
 
     def sensor(self, position: int) -> Sensor:
@@ -172,7 +171,7 @@ class Frames(Sequence[Frame]):
             self,
             sources=tuple(sources),
             sensors=tuple(self.sensors[index] for index in sensors),
-            treatments=tuple(self.treatments[index] for index in sensors if self.treatments),
+            treatments=tuple(self.treatments[index] for index in sensors),
             table=table,
         )
 
@@ -192,10 +191,9 @@ class Frames(Sequence[Frame]):
 
         It is the same in every process, and after the files are moved.
         """
-        table = self.table
-        treatments = self.treatments or (Treatment(),) * len(self.sensors)
+        table, pairs = self.table, zip(self.sensors, self.treatments, strict=True)
         of_sources = _hashes([source.fingerprint for source in self.sources])
-        of_sensors = _hashes([repr(pair) for pair in zip(self.sensors, treatments, strict=True)])
+        of_sensors = _hashes([repr(pair) for pair in pairs])
         altitude = np.nan_to_num(table["altitude"]).view(np.uint32)
         digests = of_sources[table["source"]]
         for part in of_sensors[table["sensor"]], table["index"], altitude:

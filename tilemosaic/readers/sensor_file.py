@@ -57,7 +57,7 @@ KEYS: dict[str, dict[str, Kind]] = {
         "mirrored": FLAG,
         "decibels": FLAG,
         "sound_speed": _number(SLOWEST, FASTEST, "metres a second"),
-        "psf": _number(0.01, 100, "pixels"),
+        "psf": _number(0.01, 8, "pixels"),  # the limit of --psf
         "stream": TEXT,
     },
     "fan": {

@@ -1,4 +1,4 @@
-"""Endless random fields: any window of one can be computed alone, and windows agree."""
+"""Endless random fields: any square of one can be computed alone, and squares agree."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 
-class Window(NamedTuple):
+class Square(NamedTuple):
     """A square of lattice points."""
 
     column: int
@@ -15,26 +15,26 @@ class Window(NamedTuple):
     size: int
 
 
-def fractal(window: Window, weights: Sequence[float], key: int) -> np.ndarray:
+def fractal(square: Square, weights: Sequence[float], key: int) -> np.ndarray:
     """A sum of octaves of noise, as float32 (rows, columns).
 
     `weights[k]` is that of the octave whose grains are 2**k lattice points wide.
     """
-    column, row, size = window
+    column, row, size = square
     if len(weights) == 1:
-        return weights[0] * _white(window, key)
-    coarse = Window(column // 2 - 2, row // 2 - 2, size // 2 + 6)
+        return weights[0] * _white(square, key)
+    coarse = Square(column // 2 - 2, row // 2 - 2, size // 2 + 6)
     left, top = column - 2 * coarse.column, row - 2 * coarse.row
     field = cv2.pyrUp(fractal(coarse, weights[1:], key + 1))[top : top + size, left : left + size]
-    return field + weights[0] * _white(window, key) if weights[0] else field
+    return field + weights[0] * _white(square, key) if weights[0] else field
 
 
-def _white(window: Window, key: int) -> np.ndarray:
+def _white(square: Square, key: int) -> np.ndarray:
     """Independent values of mean 0 and variance 1, hashed from each point's position."""
-    steps = np.arange(window.size)
+    steps = np.arange(square.size)
     salt = np.random.SeedSequence(key).generate_state(2)
-    columns = _scramble((window.column + steps).astype(np.uint32) ^ salt[0])
-    rows = _scramble((window.row + steps).astype(np.uint32) ^ salt[1])
+    columns = _scramble((square.column + steps).astype(np.uint32) ^ salt[0])
+    rows = _scramble((square.row + steps).astype(np.uint32) ^ salt[1])
     bits = _scramble(rows[:, None] + columns)
     return bits.view(np.int32).astype(np.float32) * np.float32(3**0.5 / 2**31)
 

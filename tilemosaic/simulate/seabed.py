@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tilemosaic.simulate.noise import Window, fractal
+from tilemosaic.simulate.noise import Square, fractal
 from tilemosaic.simulate.wreck import REACH, wreck_height
 
 GRAIN = 0.01  # metres between the lattice points on which the seabed is made
@@ -60,12 +60,12 @@ class Seabed:
 
 @lru_cache(maxsize=128)
 def _patch(seabed: Seabed, column: int, row: int) -> np.ndarray:
-    window = Window(column - _MARGIN, row - _MARGIN, _PATCH + 2 * _MARGIN)
-    steps = np.arange(window.size)
-    x, y = (window.column + steps) * GRAIN, (window.row + steps)[:, None] * GRAIN
+    square = Square(column - _MARGIN, row - _MARGIN, _PATCH + 2 * _MARGIN)
+    steps = np.arange(square.size)
+    x, y = (square.column + steps) * GRAIN, (square.row + steps)[:, None] * GRAIN
 
     def noise(layer: int, *weights: float) -> np.ndarray:
-        return fractal(window, weights, 1000 * seabed.seed + 20 * layer)
+        return fractal(square, weights, 1000 * seabed.seed + 20 * layer)
 
     stony = noise(0, 0, 0, 0, 0, 0, 0.3, 0.5, 1, 1.3)
     mottle = noise(1, 0.35, 0.8, 0.8, 0.8, 0.8, 0.8, 0.8, 0.8)

@@ -7,11 +7,11 @@ import gpxpy.gpx
 import numpy as np
 
 from tilemosaic.errors import InputError
-from tilemosaic.readers.tables.fixes import Fixes
+from tilemosaic.readers.tables.log import Log
 from tilemosaic.readers.tables.text import Text
 
 
-def read_gpx(text: Text) -> Fixes:
+def read_gpx(text: Text) -> Log:
     """The timed points of all tracks or, if there is no track, of the routes and waypoints.
 
     Elevation is no height above the surface, and course is no heading, so neither is read.
@@ -29,7 +29,7 @@ def read_gpx(text: Text) -> Fixes:
             f"{text.name}: point {off_globe.argmax() + 1} is off the globe. Correct or remove it."
         )
     unknown = np.full(len(points), np.nan)
-    return Fixes(
+    return Log(
         name=text.name,
         keyed_by="time",
         key=np.array(stamps, float),

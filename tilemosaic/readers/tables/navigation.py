@@ -12,7 +12,7 @@ from tilemosaic.readers.frames import Frames
 from tilemosaic.readers.tables import quantities as q
 from tilemosaic.readers.tables.altitudes import logged_altitudes
 from tilemosaic.readers.tables.files import frame_numbers, single_pictures
-from tilemosaic.readers.tables.fixes import Fixes
+from tilemosaic.readers.tables.log import Log
 from tilemosaic.readers.tables.numbers import coordinates, counts, numbers
 from tilemosaic.readers.tables.table import Column, Table, read_table
 from tilemosaic.readers.tables.text import Text, open_text
@@ -40,12 +40,12 @@ def read_navigation(path: str | PathLike[str], frames: Frames) -> Navigation:
         return _read_table(text, frames).merged()
 
 
-def _read_table(text: Text, frames: Frames) -> Fixes:
+def _read_table(text: Text, frames: Frames) -> Log:
     quantities = *_KEYS, *_POSITIONS, q.HEADING, q.ALTITUDE
     table = read_table(text, quantities, example="time,latitude,longitude,heading")
     position, geographic = _positions(table)
     keyed_by, key = _keys(table, frames)
-    return Fixes(
+    return Log(
         name=table.name,
         keyed_by=keyed_by,
         key=key,

@@ -6,7 +6,7 @@ from datetime import date
 import numpy as np
 import pynmea2
 
-from tilemosaic.readers.tables.fixes import Fixes
+from tilemosaic.readers.tables.log import Log
 from tilemosaic.readers.tables.text import Text
 from tilemosaic.readers.tables.times import DAY, on_day_of
 
@@ -14,7 +14,7 @@ _WANTED = {"GGA", "RMC", "GLL", "GNS", "ZDA", "HDT", "HDG", "HDM"}
 _LINE, _CLOCK, _MIDNIGHT, _LONGITUDE, _LATITUDE, _TRUE, _MAGNETIC = range(7)
 
 
-def read_nmea(text: Text, recorded: np.ndarray) -> Fixes:
+def read_nmea(text: Text, recorded: np.ndarray) -> Log:
     """Valid fixes, each with the first heading after it. Garbled sentences are passed over.
 
     A log with no RMC or ZDA sentence takes its date from the frames' `recorded` times.
@@ -27,7 +27,7 @@ def read_nmea(text: Text, recorded: np.ndarray) -> Fixes:
                 _add(rows, line, pynmea2.parse(sentence))
     log = np.reshape(rows, (-1, 7))
     has_true = np.isfinite(log[:, _TRUE]).any()
-    return Fixes(
+    return Log(
         name=text.name,
         keyed_by="time",
         key=_times(log[:, _CLOCK], log[:, _MIDNIGHT], recorded),

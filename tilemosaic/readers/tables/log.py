@@ -13,7 +13,7 @@ _ONE_INSTANT = 50.0  # metres: fixes with one time stamp that are further apart 
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Fixes:
+class Log:
     """The rows of a log as they were written. Missing values are NaN."""
 
     name: str
