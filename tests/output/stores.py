@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tilemosaic.fusion.kernel import BELL, noise_kept
-from tilemosaic.fusion.sums import Cell
+from tilemosaic.fusion.kernel import BELL
+from tilemosaic.fusion.sums import Cell, noise_kept
 from tilemosaic.geometry.grid import Grid, Lattice, Window
 from tilemosaic.geometry.matrices import similarity
 from tilemosaic.store.layer import write_tiles

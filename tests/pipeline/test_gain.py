@@ -25,6 +25,14 @@ class Louder:
         return self.source.read(index) + np.float32(self.counts * (index >= self.start))
 
 
+def test_a_jump_of_gain_within_a_recording_is_levelled(tmp_path):
+    survey = small_sonar(meander(500, step=0.04), shading=0)
+    louder = replace(survey.frames, sources=(Louder(survey.frames.sources[0], 230, 30),))
+    options = {"poses": survey.poses, "refine": "none", "resolution": 0.05}
+    even = tilemosaic.run(survey.frames, tmp_path / "even", **options).mosaic
+    assert (tilemosaic.run(louder, tmp_path / "m", **options).mosaic - even).std() < 2
+
+
 @pytest.mark.parametrize(
     ("step", "sample", "counts", "files"),
     [(0.04, 128, 30, 1), (0.3, 16, 30, 1), (0.3, 16, -25, 1), (0.3, 16, 4, 2)],

@@ -34,7 +34,7 @@ def find_jump(frames: Sequence[Frame]) -> int:
             before, old = middle, here
         else:
             after, new = middle, here
-    return after if (new - old) / (last - first) > SUDDEN else 0
+    return after if (new - old) * (last - first) > SUDDEN * (last - first) ** 2 else 0
 
 
 def is_steady(frames: Sequence[Frame]) -> bool:

@@ -38,13 +38,6 @@ LINE = 16  # floats in a cache line
 LOOK_AHEAD = 8  # rows of pixels
 
 
-def noise_kept(bell: tuple[float, float, float]) -> float:
-    """The share of a sample's noise variance that is left in a typical pixel of its frame."""
-    distance = np.linspace(0, 1, 65)
-    near = (1 - distance) * np.polyval([*bell[::-1], 1], distance)
-    return float((2 * np.square(near).sum() / np.square(near + near[::-1]).sum()) ** 2)
-
-
 @compiled
 def splat(
     frame: Weighted,

@@ -35,3 +35,10 @@ class Sums:
     weighted_sum: np.ndarray  # (bands, rows, columns)
     std_error: np.ndarray  # (bands, rows, columns): of their ratio; NaN where nothing was seen
     cells: np.ndarray  # (len(Cell), rows / CELL, columns / CELL)
+
+
+def noise_kept(bell: tuple[float, float, float]) -> float:
+    """The share of a sample's noise variance that is left in a typical pixel of its frame."""
+    distance = np.linspace(0, 1, 65)
+    near = (1 - distance) * np.polyval([*bell[::-1], 1], distance)
+    return float((2 * np.square(near).sum() / np.square(near + near[::-1]).sum()) ** 2)

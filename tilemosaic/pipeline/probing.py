@@ -1,18 +1,15 @@
 """The tasks that choose how to register, from a few short runs of frames."""
 
-from collections.abc import Callable
-from functools import partial
-
 import numpy as np
 
 from tilemosaic.geometry.matrices import Model
 from tilemosaic.geometry.sensor import Polar
 from tilemosaic.pipeline.batches import cut, spread
+from tilemosaic.pipeline.measuring import measured
 from tilemosaic.pipeline.work import Work
 from tilemosaic.readers.frames import Frames
 from tilemosaic.registration.direct import probe
 from tilemosaic.registration.graph.fixes import Fixes
-from tilemosaic.store.receipts import Arrays, fingerprint
 
 CAMERA_RUNS, CAMERA_RUN = 5, 12
 STILLS_INTERVAL = 1.0  # seconds
@@ -27,7 +24,7 @@ def camera_model(work: Work, frames: Frames) -> Model | None:
         return None
     runs = cut(frames.table["recording"], CAMERA_RUN)
     runs = [runs[index] for index in spread(np.arange(len(runs)), CAMERA_RUNS)]
-    misfits = _probe(work, frames, runs, probe.misfits)
+    misfits = measured(work, frames, runs, probe.misfits)
     tracked = np.isfinite(misfits).all(axis=1)
     return probe.simplest_model(misfits[tracked]) if tracked.mean() > 0.7 else None
 
@@ -53,7 +50,7 @@ def estimate_altitudes(work: Work, frames: Frames) -> tuple[Frames, tuple[str, .
         elif isinstance(sensor := frames.sensor(own[0]), Polar) and not sensor.altitude:
             pieces = cut(np.zeros(len(own)), SONAR_RUN)
             runs += [own[pieces[index]] for index in spread(np.arange(len(pieces)), SONAR_RUNS)]
-    found = _probe(work, frames, runs, probe.altitude_of)
+    found = measured(work, frames, runs, probe.altitude_of)
     owners = np.array([recording[run[0]] for run in runs])
     for own in np.unique(owners):
         first = np.argmax(recording == own)
@@ -62,17 +59,3 @@ def estimate_altitudes(work: Work, frames: Frames) -> tuple[Frames, tuple[str, .
             name = frames.sources[frames.table["source"][first]].name
             notes.append(f"{name} records no altitude; its motion shows {estimate:.2f} m.")
     return frames.at_altitude(altitude), tuple(notes)
-
-
-def _probe(work: Work, frames: Frames, runs: list[np.ndarray], measure: Callable) -> np.ndarray:
-    digests = frames.digests()
-    receipts = work.run(
-        "probing",
-        [fingerprint(digests[run], measure.__name__) for run in runs],
-        lambda index: partial(_measured, measure, frames.take(runs[index])),
-    )
-    return np.array([receipt.load()["result"] for receipt in receipts])
-
-
-def _measured(measure: Callable, frames: Frames) -> Arrays:
-    return {"result": np.asarray(measure(frames))}

@@ -8,7 +8,6 @@ import numpy as np
 from tilemosaic.geometry.poses import Poses
 from tilemosaic.pipeline.batches import spread
 from tilemosaic.pipeline.scene import footprints_of
-from tilemosaic.pipeline.work import Task, Work
 from tilemosaic.readers.frames import Frames
 from tilemosaic.store.receipts import fingerprint
 
@@ -76,9 +75,3 @@ class Sample:
         apart = np.linalg.norm(centres - centres[firsts, None], axis=2) / sizes[firsts, None]
         seconds = np.where(apart > 0, abs(apart - 0.25), np.inf).argmin(axis=1)
         return self.positions[np.stack([firsts, seconds], axis=1)[firsts != seconds]]
-
-
-def results_of(work: Work, name: str, tasks: list[Task]) -> list[dict[str, np.ndarray]]:
-    """Of tasks on the sample; `name` is the fingerprint of all that goes into them."""
-    names = [fingerprint(name, index) for index in range(len(tasks))]
-    return [receipt.load() for receipt in work.run("sampling", names, tasks.__getitem__)]

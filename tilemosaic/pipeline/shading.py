@@ -18,7 +18,7 @@ from tilemosaic.geometry.matrices import zoom_of
 from tilemosaic.geometry.poses import Poses
 from tilemosaic.pipeline.batches import cut, spread
 from tilemosaic.pipeline.gain import find_jumps
-from tilemosaic.pipeline.sample import Sample, results_of
+from tilemosaic.pipeline.sample import Sample
 from tilemosaic.pipeline.work import Task, Work
 from tilemosaic.readers.frames import Frames
 from tilemosaic.store.receipts import Arrays, fingerprint
@@ -60,7 +60,7 @@ def _calibrate(work: Work, sample: Sample) -> Arrays:
     setting = sample.setting[chosen]
     striped = [spread(chosen[setting == each], count) for each in range(setting.max() + 1)]
     noisy, paired = frames.take(spread(chosen, NOISE_FRAMES)), frames.take(pairs.ravel())
-    texture, stripes, *glimpses = results_of(
+    texture, stripes, *glimpses = _results(
         work,
         sample.fingerprint,
         [
@@ -78,7 +78,7 @@ def _calibrate(work: Work, sample: Sample) -> Arrays:
     typical, (jumps, around) = np.array(seen.level), find_jumps(work, sample, seen)
     # The two frames on either side of a jump overlap, and so show how large it is.
     added = np.setdiff1d(around, chosen)
-    more = results_of(work, fingerprint(sample.fingerprint, added), _glimpse_tasks(sample, added))
+    more = _results(work, fingerprint(sample.fingerprint, added), _glimpse_tasks(sample, added))
     chosen, order = np.unique(np.concatenate([chosen, added]), return_index=True)
     seen = Glimpses.joined([seen, *(Glimpses(**each) for each in more)]).take(order)
     smooth, exposure, gain = level(
@@ -91,6 +91,12 @@ def _calibrate(work: Work, sample: Sample) -> Arrays:
     rows = {"exposure": exposure, "gain": gain, "sharp": trust(seen.sharpness)}
     rows |= {"positions": chosen, "damaged": seen.damaged}
     return texture | stripes | rows | {"smooth": smooth, "level": typical}
+
+
+def _results(work: Work, name: str, tasks: list[Task]) -> list[dict[str, np.ndarray]]:
+    """Of tasks on the sample; `name` is the fingerprint of all that goes into them."""
+    names = [fingerprint(name, index) for index in range(len(tasks))]
+    return [receipt.load() for receipt in work.run("sampling", names, tasks.__getitem__)]
 
 
 def _glimpse_tasks(sample: Sample, positions: np.ndarray) -> list[Task]:

@@ -36,8 +36,7 @@ class Pings:
         return self.log.file.name
 
     def read(self, index: int) -> np.ndarray:
-        places = unpack(self.places)
-        key, size = places.item(0, index), places.item(1, index)
+        key, size = unpack(self.places)[:, index].tolist()
         if size < 0:
             raise DamagedFrameError
         return pings.read_samples(self.log.message(key, size))

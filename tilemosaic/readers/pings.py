@@ -39,11 +39,11 @@ def is_ping(head: bytes) -> bool:
 
 def read_ping(head: bytes) -> Ping:
     """From the first `HEAD` bytes of a message; or `DamagedFrameError`."""
-    if len(head) < ENVELOPE.size:
+    if not is_ping(head):
         raise DamagedFrameError
-    magic, kind, version, payload = ENVELOPE.unpack_from(head)
+    _, _, version, payload = ENVELOPE.unpack_from(head)
     form = VERSION_2 if version == 2 else VERSION_1
-    if magic != MAGIC or kind != PING or len(head) < form.size:
+    if len(head) < form.size:
         raise DamagedFrameError
     if version == 2:
         heading, speed, time, *layout = form.unpack_from(head)

@@ -7,8 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from tilemosaic.fusion.kernel import noise_kept
-from tilemosaic.fusion.sums import CELL, Cell
+from tilemosaic.fusion.sums import CELL, Cell, noise_kept
 from tilemosaic.geometry.poses import Reason
 from tilemosaic.output.track import Track
 from tilemosaic.store.layout import CELLS
