@@ -20,9 +20,9 @@ from tilemosaic.geometry.matrices import similarity
 from tilemosaic.geometry.navigation import Navigation
 from tilemosaic.geometry.sensor import Polar
 from tilemosaic.readers.frames import ROW
-from tilemosaic.registration.graph.fixes import fixes_for
-from tilemosaic.registration.graph.placement import place
 from tilemosaic.registration.graph.solve import solve
+from tilemosaic.registration.navigation.fixes import fixes_for
+from tilemosaic.registration.placement import place
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.registration.graphs import gap, lawn_mower, measured, with_wrong

@@ -13,9 +13,9 @@ import numpy as np
 
 from tests.refinement.stacks import Stack, frames_of, picture
 from tilemosaic.geometry.grid import Window
-from tilemosaic.pipeline.fusing import read_sums
+from tilemosaic.pipeline.execution.runners import runner_for
 from tilemosaic.pipeline.plan import BLOCK
-from tilemosaic.pipeline.runners import runner_for
+from tilemosaic.pipeline.stages.accumulate import read_sums
 from tilemosaic.refinement.refine import Parameters, divide, refine
 from tilemosaic.store.store import Store
 

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 from tilemosaic.errors import InputError
 
 if TYPE_CHECKING:
+    from tilemosaic.api.lazy import accumulate, refine
+    from tilemosaic.api.live import LiveMosaic
+    from tilemosaic.api.stored import add, register, resume, run
     from tilemosaic.geometry.poses import Poses
     from tilemosaic.output.export import export
     from tilemosaic.output.report import report
-    from tilemosaic.pipeline.api import add, register, resume, run
-    from tilemosaic.pipeline.lazy import accumulate, refine
-    from tilemosaic.pipeline.live import LiveMosaic
     from tilemosaic.readers.frames import Frames
     from tilemosaic.readers.opening import open_frames
 
@@ -36,9 +36,9 @@ _MODULES = {
     "geometry.poses": ["Poses"],
     "output.export": ["export"],
     "output.report": ["report"],
-    "pipeline.api": ["add", "register", "resume", "run"],
-    "pipeline.lazy": ["accumulate", "refine"],
-    "pipeline.live": ["LiveMosaic"],
+    "api.stored": ["add", "register", "resume", "run"],
+    "api.lazy": ["accumulate", "refine"],
+    "api.live": ["LiveMosaic"],
     "readers.frames": ["Frames"],
     "readers.opening": ["open_frames"],
 }

@@ -16,12 +16,12 @@ from skimage import color, data
 
 import tilemosaic
 from tilemosaic.fusion.accumulation import View, accumulate
-from tilemosaic.fusion.light import Light
 from tilemosaic.fusion.weighing import Blend, bell_for
 from tilemosaic.geometry.frame import Frame
 from tilemosaic.geometry.grid import Window
 from tilemosaic.geometry.matrices import similarity
 from tilemosaic.geometry.sensor import Raster
+from tilemosaic.photometry.light import Light
 from tilemosaic.refinement.attraction import potts_beta
 from tilemosaic.refinement.icm import discrete
 from tilemosaic.refinement.refine import Method, Parameters, refine

@@ -7,16 +7,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tilemosaic.fusion.accumulation import View, accumulate
-from tilemosaic.fusion.homomorphic import illumination
-from tilemosaic.fusion.kernel import TENT, splat
-from tilemosaic.fusion.light import Light, Shading
-from tilemosaic.fusion.samples import weighted
 from tilemosaic.fusion.sums import Cell
 from tilemosaic.fusion.weighing import Blend, feather
 from tilemosaic.geometry.frame import Frame
 from tilemosaic.geometry.grid import Window
 from tilemosaic.geometry.matrices import project, similarity
 from tilemosaic.geometry.sensor import Polar, Raster
+from tilemosaic.photometry.homomorphic import illumination
+from tilemosaic.photometry.light import Light, Shading
+from tilemosaic.warp.resample import TENT, splat
+from tilemosaic.warp.samples import weighted
 
 MEAN = Blend("mean")
 FAN = Polar(

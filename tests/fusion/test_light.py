@@ -2,14 +2,14 @@ import cv2
 import numpy as np
 import pytest
 
-from tilemosaic.fusion.calibration import Glimpses, find_stripes
-from tilemosaic.fusion.levelling import level
-from tilemosaic.fusion.light import Shading
-from tilemosaic.fusion.thumbnails import sharpness
-from tilemosaic.fusion.trust import best_view, trust
 from tilemosaic.geometry.frame import Frame
 from tilemosaic.geometry.matrices import similarity
 from tilemosaic.geometry.sensor import Polar, Raster
+from tilemosaic.photometry.levelling import level
+from tilemosaic.photometry.light import Shading
+from tilemosaic.photometry.measurement import Thumbnails, find_stripes
+from tilemosaic.photometry.thumbnails import sharpness
+from tilemosaic.photometry.trust import best_view, trust
 
 SENSOR = Raster(shape=(96, 96))
 VIGNETTE = 1 - 0.2 * np.square(np.indices((96, 96)) / 47.5 - 1).sum(axis=0)
@@ -25,7 +25,7 @@ def levelled(scene, corners, gains, shading):
         Frame(np.float32(scene[y : y + 96, x : x + 96] * gain * shading), SENSOR)
         for (x, y), gain in zip(corners, gains, strict=True)
     ]
-    seen = Glimpses.of(frames, similarity(*np.transpose(corners)))
+    seen = Thumbnails.of(frames, similarity(*np.transpose(corners)))
     smooth, exposure, _ = level(seen, np.zeros(len(frames), int), decibels=False)
     return Shading(smooth[0]).draw(SENSOR)[0], np.exp(exposure[:, 0, 0])
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from tilemosaic.fusion.kernel import BELL
 from tilemosaic.fusion.sums import Cell, noise_kept
 from tilemosaic.geometry.grid import Grid, Lattice, Window
 from tilemosaic.geometry.matrices import similarity
@@ -10,6 +9,7 @@ from tilemosaic.store.layer import write_tiles
 from tilemosaic.store.layout import CELLS, Layout, overview_path
 from tilemosaic.store.storage import Disk
 from tilemosaic.store.store import Store
+from tilemosaic.warp.resample import BELL
 
 CRS = "EPSG:32631"
 PIXEL = 0.02

@@ -5,10 +5,10 @@ import pytest
 
 import tilemosaic
 from tests.surveys import small_sonar
-from tilemosaic.pipeline import sample as sampling
-from tilemosaic.pipeline.api import scratch_work
-from tilemosaic.pipeline.jobs import Resources
-from tilemosaic.pipeline.shading import Calibration
+from tilemosaic.api.stored import scratch_work
+from tilemosaic.pipeline.jobs.commands import Resources
+from tilemosaic.pipeline.stages.light import sample as sampling
+from tilemosaic.pipeline.stages.light.shading import Calibration
 from tilemosaic.readers.reopening import in_one
 from tilemosaic.simulate import meander
 

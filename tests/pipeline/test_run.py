@@ -10,7 +10,7 @@ import tilemosaic
 from tests.surveys import Tally, assert_same_store, frames_of, small_sonar
 from tilemosaic.geometry.matrices import similarity
 from tilemosaic.output.report.findings import Coverage
-from tilemosaic.pipeline import fusing
+from tilemosaic.pipeline.stages import accumulate as fusing
 from tilemosaic.simulate import (
     camera_survey,
     fit_to_truth,

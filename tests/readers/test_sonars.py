@@ -16,10 +16,10 @@ from tests.readers.writers import (
     sqlite_log,
 )
 from tilemosaic.errors import InputError
-from tilemosaic.readers import aris as aris_reader
-from tilemosaic.readers.beams import didson_bearings
 from tilemosaic.readers.opening import describe, open_frames
-from tilemosaic.readers.soundmetrics import parse
+from tilemosaic.readers.sonar import aris as aris_reader
+from tilemosaic.readers.sonar.beams import didson_bearings
+from tilemosaic.readers.sonar.soundmetrics import parse
 
 LOGS = {
     "dump": b"".join,

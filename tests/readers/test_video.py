@@ -8,10 +8,10 @@ import pytest
 
 from tests.readers.writers import flight, noise, samples_of, saved, video
 from tilemosaic.errors import InputError
-from tilemosaic.readers import packets
-from tilemosaic.readers import video as video_reader
 from tilemosaic.readers.cache import DECODED
 from tilemosaic.readers.opening import describe, open_frames
+from tilemosaic.readers.video import packets
+from tilemosaic.readers.video import streams as video_reader
 
 FLIGHT = flight(90, 48, 64, step=2)
 OPEN_GOP = {"x264-params": "open-gop=1:keyint=10:scenecut=0:b-adapt=0:bframes=3"}

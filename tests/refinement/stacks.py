@@ -8,12 +8,12 @@ from scipy import fft
 from skimage import data
 
 from tilemosaic.fusion.accumulation import View, accumulate
-from tilemosaic.fusion.light import Light
 from tilemosaic.fusion.weighing import Blend, bell_for
 from tilemosaic.geometry.frame import Frame
 from tilemosaic.geometry.grid import Window
 from tilemosaic.geometry.matrices import similarity
 from tilemosaic.geometry.sensor import Raster
+from tilemosaic.photometry.light import Light
 from tilemosaic.refinement.refine import refine
 from tilemosaic.refinement.tuning import choose_parameters
 

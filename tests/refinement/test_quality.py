@@ -8,10 +8,10 @@ import pytest
 
 from tests.refinement.stacks import SIDE, Stack, frames_of, picture, psnr, view
 from tilemosaic.fusion.accumulation import View
-from tilemosaic.fusion.light import Light
 from tilemosaic.geometry.frame import Frame
 from tilemosaic.geometry.matrices import project, similarity
 from tilemosaic.geometry.sensor import Polar
+from tilemosaic.photometry.light import Light
 from workflows import martins_table
 
 SCENES = "camera", "gravel", "brick", "coins"

@@ -15,9 +15,9 @@ from tilemosaic.geometry.navigation import Mounting, Navigation
 from tilemosaic.geometry.poses import Poses, Reason
 from tilemosaic.geometry.sensor import Fan, Polar, Raster
 from tilemosaic.readers.frames import ROW
-from tilemosaic.registration.graph.fixes import fixes_for
-from tilemosaic.registration.graph.placement import place
 from tilemosaic.registration.links import Links, Nodes
+from tilemosaic.registration.navigation.fixes import fixes_for
+from tilemosaic.registration.placement import place
 
 SONAR = Polar(shape=(100, 3), start=2.0, step=0.05, bearings=(-0.2, 0.0, 0.2))
 ORIGIN, START, RATE, BATCH = np.array([500_000.0, 4_600_000.0]), 1.7e9, 10, 40

@@ -65,8 +65,8 @@ def run(
         blend=blend, refine=refine, psf=psf, tile=tile,
     )  # fmt: skip
     from tilemosaic.cli.progress import watched
-    from tilemosaic.pipeline import jobs
-    from tilemosaic.pipeline.request import Part
+    from tilemosaic.pipeline.jobs import commands as jobs
+    from tilemosaic.pipeline.jobs.request import Part
 
     with watched(output, workers, scheduler, memory) as resources:
         part = Part.open(
@@ -87,7 +87,7 @@ def resume(
 ) -> None:
     """Finish a mosaic that was interrupted, and mend what is damaged."""
     from tilemosaic.cli.progress import watched
-    from tilemosaic.pipeline import jobs
+    from tilemosaic.pipeline.jobs import commands as jobs
 
     with watched(store, workers, scheduler, memory) as resources:
         jobs.resume(store, resources, [*(inputs or []), *(more_inputs or [])] or None)
@@ -111,7 +111,7 @@ def add(
 ) -> None:
     """Extend a mosaic. The frames that it has stay where they are."""
     from tilemosaic.cli.progress import watched
-    from tilemosaic.pipeline import jobs
+    from tilemosaic.pipeline.jobs import commands as jobs
 
     with watched(store, workers, scheduler, memory) as resources:
         jobs.add(

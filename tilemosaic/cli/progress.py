@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tilemosaic.cli import facts
-from tilemosaic.pipeline.jobs import Resources
+from tilemosaic.pipeline.jobs.commands import Resources
 from tilemosaic.store.store import Store
 
 LOG_INTERVAL = 10.0  # seconds between lines, where there is no terminal to draw a bar on

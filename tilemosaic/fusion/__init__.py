@@ -1,1 +1,1 @@
-"""Illumination, weights and the kernel that adds frames up. Pure functions on arrays."""
+"""Weights and sums. Pure functions on arrays."""

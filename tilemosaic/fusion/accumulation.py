@@ -7,15 +7,15 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from tilemosaic.compiled import compiled
-from tilemosaic.fusion.kernel import splat
-from tilemosaic.fusion.light import Light
-from tilemosaic.fusion.samples import Weighted, reduce
-from tilemosaic.fusion.scanline import bounds, place_outline
 from tilemosaic.fusion.spread import PATCH, add_spread
 from tilemosaic.fusion.sums import CELL, Cell, Sums, noise_kept
 from tilemosaic.fusion.weighing import Blend, weigh
 from tilemosaic.geometry.frame import Frame
 from tilemosaic.geometry.grid import Window
+from tilemosaic.photometry.light import Light
+from tilemosaic.warp.resample import splat
+from tilemosaic.warp.samples import Weighted, reduce
+from tilemosaic.warp.scanline import bounds, place_outline
 
 ASSUMED_FREEDOM = 0.002  # the share of a cell's weight with which `Blend.noise` has a say
 

@@ -3,8 +3,9 @@
 import numpy as np
 
 from tilemosaic.compiled import compiled, compiled_brief
-from tilemosaic.fusion.samples import Weighted
-from tilemosaic.fusion.scanline import (
+from tilemosaic.fusion.sums import CELL
+from tilemosaic.warp.samples import Weighted
+from tilemosaic.warp.scanline import (
     RUN,
     bounds,
     inverse_from,
@@ -13,7 +14,6 @@ from tilemosaic.fusion.scanline import (
     to_plane,
     to_samples,
 )
-from tilemosaic.fusion.sums import CELL
 
 PATCH = 2 * CELL  # the spread changes slowly, so it is measured once for this many pixels
 

@@ -13,13 +13,13 @@ import cv2
 import numpy as np
 
 from tilemosaic.compiled import compiled, compiled_brief
-from tilemosaic.fusion.homomorphic import illumination
-from tilemosaic.fusion.kernel import BELL, NARROW
-from tilemosaic.fusion.light import Light, Shading, exposure_terms
-from tilemosaic.fusion.samples import Weighted, clear_rim
-from tilemosaic.fusion.scanline import ZERO, lens_of
 from tilemosaic.geometry.frame import Frame
 from tilemosaic.geometry.sensor import Polar, Sensor
+from tilemosaic.photometry.homomorphic import illumination
+from tilemosaic.photometry.light import Light, Shading, exposure_terms
+from tilemosaic.warp.resample import BELL, NARROW
+from tilemosaic.warp.samples import Weighted, clear_rim
+from tilemosaic.warp.scanline import ZERO, lens_of
 
 Rule = Literal["map", "msnr", "mean"]
 

@@ -7,19 +7,19 @@ from functools import partial
 import numpy as np
 
 from tilemosaic.errors import InputError
-from tilemosaic.fusion.light import Lighting
 from tilemosaic.geometry.matrices import jacobian
 from tilemosaic.geometry.poses import Poses, Reason
-from tilemosaic.pipeline.exposure import Exposures
-from tilemosaic.pipeline.fusing import fuse, tile_fingerprints
-from tilemosaic.pipeline.overviews import build_overviews
+from tilemosaic.photometry.light import Lighting
+from tilemosaic.pipeline.execution.work import Work
+from tilemosaic.pipeline.jobs.request import Part, Request
 from tilemosaic.pipeline.plan import Plan
-from tilemosaic.pipeline.refining import refine_all, tune
-from tilemosaic.pipeline.request import Part, Request
 from tilemosaic.pipeline.scene import Scene, footprints_of
 from tilemosaic.pipeline.settings import Settings
-from tilemosaic.pipeline.shading import Calibration
-from tilemosaic.pipeline.work import Work
+from tilemosaic.pipeline.stages.accumulate import fuse, tile_fingerprints
+from tilemosaic.pipeline.stages.light.exposure import Exposures
+from tilemosaic.pipeline.stages.light.shading import Calibration
+from tilemosaic.pipeline.stages.overviews import build_overviews
+from tilemosaic.pipeline.stages.refine import refine_all, tune
 from tilemosaic.readers.frames import Frames
 from tilemosaic.readers.reopening import in_one
 from tilemosaic.store.layout import Layout
@@ -96,7 +96,7 @@ def _registered(work: Work, parts: list[Part], settings: Settings) -> list[tuple
 def _poses(
     work: Work, part: Part, settings: Settings, earlier: tuple[Frames, Poses] | None
 ) -> Arrays:
-    from tilemosaic.pipeline.registering import register_part
+    from tilemosaic.pipeline.stages.register.routes import register_part
 
     return to_arrays(register_part(work, part, settings, earlier))
 

@@ -12,7 +12,7 @@ from tilemosaic.geometry.grid import Grid, Lattice, Window
 from tilemosaic.geometry.matrices import zoom_of
 from tilemosaic.geometry.poses import Poses
 from tilemosaic.geometry.sensor import Polar
-from tilemosaic.pipeline.batches import spread
+from tilemosaic.pipeline.execution.batches import evenly_spaced
 from tilemosaic.pipeline.limits import refuse_the_absurd
 from tilemosaic.pipeline.scene import footprints_of
 from tilemosaic.pipeline.settings import Settings
@@ -118,7 +118,7 @@ def _lattice(frames: Frames, poses: Poses, settings: Settings) -> Lattice:
                 "to metres with y up."
             )
         return Lattice(settings.resolution, True)
-    some = spread(np.flatnonzero(poses.placed), 1000)
+    some = evenly_spaced(np.flatnonzero(poses.placed), 1000)
     zoom = zoom_of(poses.transform[some])
     rows, columns = np.array([s.spacing for s in frames.sensors])[frames.table["sensor"][some]].T
     pixel = float(np.median(zoom * np.maximum(rows, np.sqrt(rows * columns) / 2)))

@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 
 from tilemosaic.fusion.accumulation import View
-from tilemosaic.fusion.light import Lighting
 from tilemosaic.geometry.footprints import Footprints
 from tilemosaic.geometry.poses import Poses
+from tilemosaic.photometry.light import Lighting
 from tilemosaic.readers.frames import Frames
 
 

@@ -8,17 +8,21 @@ from itertools import groupby
 from typing import Any
 
 from tilemosaic.errors import InputError
-from tilemosaic.readers import aris, bags, didson, oculus, pictures, stacks, tiff, video
-from tilemosaic.readers.arrays import from_array
+from tilemosaic.readers.arrays import stacks
+from tilemosaic.readers.arrays.memory import from_array
 from tilemosaic.readers.files import File, find
 from tilemosaic.readers.frames import Frames
-from tilemosaic.readers.reader import Reader, Request
+from tilemosaic.readers.images import pictures, tiff
+from tilemosaic.readers.reader import Reader, ReadRequest
+from tilemosaic.readers.ros import bags
+from tilemosaic.readers.sonar import aris, didson, oculus
+from tilemosaic.readers.video import streams as video
 
 BUILT_IN: tuple[Reader, ...] = (aris, didson, oculus, bags, stacks, pictures, video)
 CLOSED_FORMATS = {".glf": "Gemini", ".ecd": "Gemini", ".son": "BlueView"}
 
 
-def recordings(inputs: Sequence[Any], request: Request) -> Iterator[Frames]:
+def recordings(inputs: Sequence[Any], request: ReadRequest) -> Iterator[Frames]:
     """Each input as it is stored. A run of picture files, as a shell lists them, is one."""
     found = [find(item) if isinstance(item, str | os.PathLike) else item for item in inputs]
     files = [item for item in found if isinstance(item, File)]
@@ -43,7 +47,7 @@ def readers() -> tuple[Reader, ...]:
     return *(point.load() for point in entry_points(group="tilemosaic.readers")), *BUILT_IN
 
 
-def _recording(item: Any, request: Request) -> Frames:
+def _recording(item: Any, request: ReadRequest) -> Frames:
     if hasattr(item, "shape") and hasattr(item, "dtype"):
         return from_array(item)
     if not isinstance(item, File):

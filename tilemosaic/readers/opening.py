@@ -8,13 +8,13 @@ import numpy as np
 
 from tilemosaic.errors import InputError
 from tilemosaic.geometry.navigation import Mounting
-from tilemosaic.readers.calibration import calibrate
+from tilemosaic.readers.completion import calibrate
 from tilemosaic.readers.files import absolute
 from tilemosaic.readers.formats import recordings
 from tilemosaic.readers.frames import Frames
 from tilemosaic.readers.joining import harmonised, join
 from tilemosaic.readers.options import Origin, ReadOptions
-from tilemosaic.readers.reader import Request
+from tilemosaic.readers.reader import ReadRequest
 from tilemosaic.readers.selection import selected
 from tilemosaic.readers.sensor_file import SensorFile, read_sensor_file
 from tilemosaic.readers.summary import Summary, summarise
@@ -93,7 +93,7 @@ def _read(inputs: list[Any], options: ReadOptions, *, glance: bool = False) -> F
     if not inputs:
         raise InputError("No input was given. Name a recording, or a folder of pictures.")
     file = read_sensor_file(options.sensor) if options.sensor else SensorFile()
-    request = Request(glance=glance, sound_speed=file.sound_speed, stream=file.stream)
+    request = ReadRequest(glance=glance, sound_speed=file.sound_speed, stream=file.stream)
     parts = [calibrate(recording, file, options) for recording in recordings(inputs, request)]
     dtypes = {dtype for _, found in parts for dtype in found}
     frames = harmonised(join([part for part, _ in parts]), dtypes)

@@ -14,7 +14,7 @@ MAX_PIXELS = 1 << 28  # in one frame
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class ReadRequest:
     """A reader uses what applies to its format."""
 
     glance: bool = False  # a spread of the frames will do, if `Frames.total` counts them all
@@ -45,7 +45,7 @@ class Reader(Protocol):
     def recognises(self, file: File) -> bool:
         """Whether the file or folder is of this format, by a quick look."""
 
-    def read(self, file: File, request: Request) -> Frames:
+    def read(self, file: File, request: ReadRequest) -> Frames:
         """One recording, made by `Frames.of`; or `InputError`."""
 
 

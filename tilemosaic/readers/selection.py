@@ -7,8 +7,8 @@ import numpy as np
 from tilemosaic.errors import InputError
 from tilemosaic.geometry.sensor import Polar, Raster, Sensor
 from tilemosaic.readers.frames import Frames
+from tilemosaic.readers.masking.sectors import polar_coordinates
 from tilemosaic.readers.options import ReadOptions
-from tilemosaic.readers.sectors import polar_coordinates
 from tilemosaic.readers.treatment import Treatment
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from tilemosaic.errors import InputError
 from tilemosaic.readers.files import find
-from tilemosaic.readers.headers import FASTEST, SLOWEST
+from tilemosaic.readers.sonar.headers import FASTEST, SLOWEST
 
 MAX_BYTES = 1 << 20
 

@@ -9,7 +9,7 @@ import numpy as np
 from tilemosaic.geometry.navigation import is_date
 from tilemosaic.geometry.sensor import Polar, Raster, Sensor
 from tilemosaic.readers.frames import Frames
-from tilemosaic.readers.sectors import polar_coordinates
+from tilemosaic.readers.masking.sectors import polar_coordinates
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from tilemosaic.geometry.sensor import Polar
-from tilemosaic.readers.aris import BEAMS, FIELDS, HEADER, SIGNATURE
-from tilemosaic.readers.beams import aris_bearings
-from tilemosaic.readers.soundmetrics import layout
+from tilemosaic.readers.sonar.aris import BEAMS, FIELDS, HEADER, SIGNATURE
+from tilemosaic.readers.sonar.beams import aris_bearings
+from tilemosaic.readers.sonar.soundmetrics import layout
 from tilemosaic.simulate.survey import Survey
 
 SOUND_SPEED = 1500.0

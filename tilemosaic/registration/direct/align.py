@@ -8,10 +8,10 @@ Mascarenhas, equations 9 to 11), and the motion model is fitted to these measure
 import numpy as np
 
 from tilemosaic.compiled import compiled
-from tilemosaic.fusion.kernel import TENT, splat
-from tilemosaic.fusion.samples import Weighted
-from tilemosaic.fusion.scanline import bounds, place_outline
 from tilemosaic.geometry.grid import ALIGNMENT
+from tilemosaic.warp.resample import TENT, splat
+from tilemosaic.warp.samples import Weighted
+from tilemosaic.warp.scanline import bounds, place_outline
 
 BLOCK = 8
 MARGIN = 3  # pixels by which a frame may move and stay wholly in view

@@ -9,12 +9,12 @@ from functools import lru_cache
 import numpy as np
 
 from tilemosaic.compiled import compiled, compiled_brief
-from tilemosaic.fusion.light import Light
-from tilemosaic.fusion.samples import Weighted, reduce
-from tilemosaic.fusion.stripes import ranges_and_beams
 from tilemosaic.fusion.weighing import Blend, weigh
 from tilemosaic.geometry.frame import Frame
 from tilemosaic.geometry.sensor import Raster, Sensor
+from tilemosaic.photometry.light import Light
+from tilemosaic.photometry.stripes import ranges_and_beams
+from tilemosaic.warp.samples import Weighted, reduce
 
 Pyramid = tuple[Weighted, ...]  # coarse to fine
 

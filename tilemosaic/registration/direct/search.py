@@ -3,12 +3,12 @@
 import cv2
 import numpy as np
 
-from tilemosaic.fusion.kernel import TENT, splat
-from tilemosaic.fusion.samples import Weighted
 from tilemosaic.geometry.grid import Window
 from tilemosaic.geometry.matrices import Model, project, similarity
 from tilemosaic.registration.direct.pyramid import Pyramid
 from tilemosaic.registration.direct.submap import Fit, Level, Submap
+from tilemosaic.warp.resample import TENT, splat
+from tilemosaic.warp.samples import Weighted
 
 TURN_STEP = 2.0  # pixels that a frame's rim moves from one turn to the next
 LEAST_OVERLAP = 0.15  # of the smaller of the two

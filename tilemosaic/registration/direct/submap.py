@@ -8,14 +8,14 @@ from typing import NamedTuple, Self
 import cv2
 import numpy as np
 
-from tilemosaic.fusion.kernel import TENT, splat
-from tilemosaic.fusion.samples import Weighted, weighted
-from tilemosaic.fusion.scanline import place_outline
 from tilemosaic.geometry.grid import Window
 from tilemosaic.geometry.matrices import GENERATORS, Model, project, similarity
 from tilemosaic.geometry.sensor import Raster
 from tilemosaic.registration.direct.align import align
 from tilemosaic.registration.direct.pyramid import Pyramid
+from tilemosaic.warp.resample import TENT, splat
+from tilemosaic.warp.samples import Weighted, weighted
+from tilemosaic.warp.scanline import place_outline
 
 COARSE_DOUBT = 6.0  # standard errors by which a coarse level must move a frame to be heeded
 STEPS = 6  # at most, on each level

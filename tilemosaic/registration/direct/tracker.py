@@ -10,13 +10,13 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from tilemosaic.fusion.scanline import bounds, place_outline
 from tilemosaic.geometry.frame import Frame
 from tilemosaic.geometry.matrices import Model, jacobian, project
 from tilemosaic.registration.direct.pyramid import Pyramid, pixel_sizes, pyramid, structure_in
 from tilemosaic.registration.direct.search import search
 from tilemosaic.registration.direct.submap import Fit, Submap
 from tilemosaic.registration.graph.fits import fit as fit_points
+from tilemosaic.warp.scanline import bounds, place_outline
 
 SUBMAP_FRAMES = 48
 MARGIN = 0.3  # of a frame's size: how far it may move within one submap

@@ -7,13 +7,13 @@ from typing import Self
 import cv2
 import numpy as np
 
-from tilemosaic.fusion.homomorphic import grey, low_pass
-from tilemosaic.fusion.kernel import TENT, splat
-from tilemosaic.fusion.samples import weighted
 from tilemosaic.geometry.frame import Frame
 from tilemosaic.geometry.grid import Window
 from tilemosaic.geometry.matrices import similarity
 from tilemosaic.geometry.sensor import Polar
+from tilemosaic.photometry.homomorphic import grey, low_pass
+from tilemosaic.warp.resample import TENT, splat
+from tilemosaic.warp.samples import weighted
 
 CAMERA_PIXELS = 240_000  # at most, in the copy
 SONAR_PIXELS = 60_000  # fewer, which averages the speckle

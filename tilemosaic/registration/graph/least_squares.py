@@ -36,7 +36,7 @@ class Term:
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class NodePoses:
     """Where the nodes lie. A change of a node acts in the map, about the node's own centre and in
     units of its own size, which keeps the equations well scaled however long the survey.
     """
@@ -106,7 +106,7 @@ class Layout:
         slopes = np.broadcast_to(np.eye(8)[3] / CLIMB, (len(zoom), 1, 8))
         return Term(np.arange(len(zoom))[:, None], zoom[:, None] / CLIMB, slopes)
 
-    def improved(self, terms: Sequence[Term], free: np.ndarray) -> tuple["Layout", float]:
+    def improved(self, terms: Sequence[Term], free: np.ndarray) -> tuple["NodePoses", float]:
         """One step in the changes that are `free` (nodes, changes), and its fall in chi-square."""
         if free.shape[1] > 4:
             terms = [*terms, self.square_on_term()]
@@ -118,7 +118,7 @@ class Layout:
         # Adding the difference leaves whatever did not change exactly as it was.
         unit = np.linalg.solve(self._from_unit, self.matrices)
         matrices = self.matrices + self._from_unit @ (change - np.eye(3)) @ unit
-        return Layout(matrices, self.boxes, self.model), fall
+        return NodePoses(matrices, self.boxes, self.model), fall
 
 
 def _step(terms: Sequence[Term], free: np.ndarray) -> tuple[np.ndarray, float]:

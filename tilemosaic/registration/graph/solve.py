@@ -9,7 +9,7 @@ import numpy as np
 from tilemosaic.geometry.matrices import GENERATORS, Model
 from tilemosaic.registration.graph.fits import fit, lengths
 from tilemosaic.registration.graph.forest import chained, challengers, spanning, triangle_votes
-from tilemosaic.registration.graph.least_squares import Layout, Term
+from tilemosaic.registration.graph.least_squares import NodePoses, Term
 from tilemosaic.registration.links import Links, Nodes
 
 # Misfits, in tie errors, at which a link has half its weight. The first is wide enough to close
@@ -19,7 +19,7 @@ OUTVOTED = 8.0  # the misfit beyond which a link is dropped
 APPEALS = 4  # at most: fresh starts that avoid a link which alone outvoted several
 STEPS, PROJECTIVE_STEPS = 8, 24  # at most, for each tolerance
 
-Prior = Callable[[Layout], Term]
+Prior = Callable[[NodePoses], Term]
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,23 +44,23 @@ def solve(nodes: Nodes, links: Links, model: Model, *, fixed: np.ndarray | None 
     if not len(links):
         start[~held] = np.eye(3)
         return Solution(start, np.arange(len(nodes)), np.zeros(0, bool), np.zeros(0))
-    layout, kept = _agreed(Layout(start, nodes.boxes, model), links, held)
+    layout, kept = _agreed(NodePoses(start, nodes.boxes, model), links, held)
     leader = spanning(len(nodes), links.pairs[kept], np.zeros_like(held))[1]
     component = np.unique(leader, return_inverse=True)[1]
-    priors = [partial(Layout.even_scale_term, component=component)] * (model == "homography")
+    priors = [partial(NodePoses.even_scale_term, component=component)] * (model == "homography")
     layout = relax(layout, links.take(kept), _free(links.take(kept), held, model), priors=priors)
     return Solution(layout.matrices, component, kept, layout.link_term(links).misfit)
 
 
 def relax(
-    layout: Layout,
+    layout: NodePoses,
     links: Links,
     free: np.ndarray,
     *,
     priors: Sequence[Prior] = (),
     tolerance: float = TOLERANCES[-1],
     settled: float = 1e-3,
-) -> Layout:
+) -> NodePoses:
     """Reweighted least squares with Cauchy's loss, until chi-square falls by `settled` a node."""
     for _ in range(PROJECTIVE_STEPS if layout.model == "homography" else STEPS):
         terms = [prior(layout) for prior in priors]
@@ -96,7 +96,7 @@ def _typical(misfit: np.ndarray) -> float:
     return max(1.0, float(np.median(misfit)))
 
 
-def _agreed(known: Layout, links: Links, held: np.ndarray) -> tuple[Layout, np.ndarray]:
+def _agreed(known: NodePoses, links: Links, held: np.ndarray) -> tuple[NodePoses, np.ndarray]:
     """The layout that most links agree with, and which those are."""
     closed, broken = triangle_votes(links, fit(links.ties[:, 1], links.ties[:, 0], known.model))
     apart = abs(links.pairs[:, 0] - links.pairs[:, 1]) > 1
@@ -121,20 +121,20 @@ def _agreed(known: Layout, links: Links, held: np.ndarray) -> tuple[Layout, np.n
     return max(trials, key=lambda trial: trial[1].sum())
 
 
-def _first_guess(known: Layout, forest: Links, held: np.ndarray) -> Layout:
+def _first_guess(known: NodePoses, forest: Links, held: np.ndarray) -> NodePoses:
     """Fill in the nodes that are not held, along a spanning forest."""
     start, model = known.matrices.copy(), known.model
     start[_roots(spanning(len(held), forest.pairs, held)[1], held)] = np.eye(3)
     # A long product of sheared or tilted matrices can run off to infinity, so add those later.
     plain = model not in ("affine", "homography")
     steps = fit(forest.ties[:, 1], forest.ties[:, 0], model if plain else "similarity")
-    layout = Layout(chained(start, forest.pairs, steps), known.boxes, model)
+    layout = NodePoses(chained(start, forest.pairs, steps), known.boxes, model)
     if plain:
         return layout
     return relax(layout, forest, _free(forest, held, model), tolerance=np.inf, settled=1)
 
 
-def _vote(layout: Layout, links: Links, free: np.ndarray) -> Layout:
+def _vote(layout: NodePoses, links: Links, free: np.ndarray) -> NodePoses:
     """Narrow the tolerance until the links that the others contradict have no say."""
     for tolerance in TOLERANCES:
         layout = relax(layout, links, free, tolerance=tolerance, settled=0.1)

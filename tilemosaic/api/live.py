@@ -1,0 +1,137 @@
+"""A mosaic that grows one frame at a time, in memory: the real-time use of Kim et al. (2008)."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tilemosaic.errors import InputError
+from tilemosaic.fusion.accumulation import Accumulator, View, prepare
+from tilemosaic.fusion.weighing import Blend, Rule
+from tilemosaic.geometry.frame import Frame
+from tilemosaic.geometry.grid import Lattice, Window
+from tilemosaic.geometry.matrices import Model, project, similarity
+from tilemosaic.geometry.sensor import Polar, Sensor
+from tilemosaic.photometry.light import Light
+from tilemosaic.pipeline.settings import ModelChoice, Settings
+from tilemosaic.readers.arrays.memory import as_frame, stack_sensor
+from tilemosaic.registration.direct.tracker import Tracker, Trail
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+TILE = 256
+
+
+class LiveMosaic:
+    """Registers and fuses each frame as it comes, at a cost that does not grow.
+
+    It closes no loops, levels no light and refines nothing; `run` does those afterwards. If the
+    track is lost for good, a new piece starts to the right of the mosaic.
+
+    Parameters
+    ----------
+    sensor
+        The geometry of frames that are given as bare arrays. Default: a plain picture.
+    resolution, scale
+        The side of a pixel in metres, for a sonar; or mosaic pixels for each frame pixel.
+    model
+        Default: rigid for a sonar, and similarity for a camera.
+
+    Examples
+    --------
+    >>> live = LiveMosaic(resolution=0.02)
+    >>> for frame in open_frames("survey.aris"):
+    ...     live.add(frame)
+    >>> live.mosaic().plot()
+    """
+
+    def __init__(
+        self,
+        sensor: Sensor | None = None,
+        *,
+        resolution: float | None = None,
+        scale: float = 1.0,
+        model: ModelChoice = "auto",
+        blend: Rule = "map",
+    ) -> None:
+        Settings(
+            resolution=resolution, scale=None if resolution else scale, model=model, blend=blend
+        )
+        self.sensor, self.frames = sensor, 0
+        self._options, self._blend = (resolution, scale, model), Blend(blend)
+        self._tiles: dict[Window, Accumulator] = {}
+        self._trail: Trail | None = None
+        self._unmatched: Frame | None = None
+        self._to_map = np.eye(3)
+
+    def add(self, frame: Frame | np.ndarray) -> np.ndarray | None:
+        """Returns the frame's pose on the map, or None if it matches nothing yet."""
+        if not isinstance(frame, Frame):
+            frame = self._as_frame(np.asarray(frame))
+        if not self.frames:
+            self._start(frame.sensor)
+        fit = self._tracker.add(self.frames, frame)
+        self._tracker.submaps.clear()
+        self.frames += 1
+        trail = self._tracker.trail
+        if self.frames == 1:
+            return self._fuse(frame, self._to_map)
+        if fit is None or trail is None:
+            self._unmatched = frame
+            return None
+        if trail is not self._trail and self._unmatched is not None:
+            self._fuse(self._unmatched, self._make_room(frame.sensor))
+        self._trail, self._unmatched = trail, None
+        return self._fuse(frame, self._to_map @ trail.pose)
+
+    def mosaic(self) -> "xr.DataArray":
+        """The mosaic so far, with NaN where nothing was seen."""
+        import xarray as xr
+
+        if not self._tiles:
+            raise InputError("The live mosaic has no frames yet. Add one first.")
+        window = self._window()
+        bands = len(next(iter(self._tiles.values())).planes) // 2 - 1
+        picture = np.full((bands, *window.shape), np.nan, np.float32)
+        for tile, sums in self._tiles.items():
+            weight, total = sums.planes[0], sums.planes[1 : 1 + bands]
+            np.divide(total, weight, out=picture[:, *tile.within(window)], where=weight > 0)
+        x, y = self._lattice.centres(window)
+        whole = xr.DataArray(picture, {"x": x, "y": y}, ("band", "y", "x"), name="mosaic")
+        return whole if bands > 1 else whole[0]
+
+    def _as_frame(self, array: np.ndarray) -> Frame:
+        sensor = self.sensor or stack_sensor("The frame", (1, *array.shape), array.dtype)
+        if array.shape[:2] != sensor.shape or array.size != np.prod(sensor.shape) * sensor.bands:
+            raise InputError(
+                f"The frame has the shape {array.shape}, and its sensor {sensor.shape}."
+            )
+        return Frame(as_frame(array), sensor)
+
+    def _start(self, sensor: Sensor) -> None:
+        resolution, scale, model = self._options
+        if resolution and not isinstance(sensor, Polar):
+            raise InputError("resolution is in metres, which pictures do not have. Use scale.")
+        self._lattice = Lattice(resolution or sensor.spacing[0] / scale, sensor.y_up)
+        usual: Model = "rigid" if sensor.acoustic else "similarity"
+        self._tracker = Tracker(usual if model == "auto" else model)
+
+    def _fuse(self, frame: Frame, pose: np.ndarray) -> np.ndarray:
+        view = View(frame, self._lattice.from_map @ pose, Light.even(frame.sensor))
+        weighted = prepare(view, self._blend)
+        under = Window.around(project(view.pose, weighted.outline)).coarser(TILE)
+        for row, column in np.ndindex(under.shape):
+            tile = Window((under.top + row) * TILE, (under.left + column) * TILE, TILE, TILE)
+            if tile not in self._tiles:
+                self._tiles[tile] = Accumulator.empty(tile, frame.sensor.bands)
+            self._tiles[tile].add(weighted, view.pose, self._blend)
+        return pose
+
+    def _window(self) -> Window:
+        corners = np.array(list(self._tiles))[:, :2]
+        return Window(*corners.min(axis=0).tolist(), *(np.ptp(corners, axis=0) + TILE).tolist())
+
+    def _make_room(self, sensor: Sensor) -> np.ndarray:
+        right = self._window().right * self._lattice.pixel
+        self._to_map = similarity(right + 2 * abs(sensor.outline).max(), 0)
+        return self._to_map

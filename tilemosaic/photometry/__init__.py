@@ -1,0 +1,1 @@
+"""Illumination: shading, stripes and exposure."""

@@ -1,0 +1,1 @@
+"""`run`, `resume` and `add`: what was asked, and what is stale."""

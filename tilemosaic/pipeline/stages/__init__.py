@@ -1,0 +1,1 @@
+"""The stages, as tasks around the pure algorithms."""

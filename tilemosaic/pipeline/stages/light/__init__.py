@@ -1,0 +1,1 @@
+"""The light stage: a sensor's shading, and each frame's exposure."""

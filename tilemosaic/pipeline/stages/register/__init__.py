@@ -1,0 +1,1 @@
+"""The registration stage: from frames to poses."""

@@ -1,0 +1,63 @@
+"""The tasks that choose how to register, from a few short runs of frames."""
+
+import numpy as np
+
+from tilemosaic.geometry.matrices import Model
+from tilemosaic.geometry.sensor import Polar
+from tilemosaic.pipeline.execution.batches import cut, evenly_spaced
+from tilemosaic.pipeline.execution.measuring import measured
+from tilemosaic.pipeline.execution.work import Work
+from tilemosaic.readers.frames import Frames
+from tilemosaic.registration.direct import probe
+from tilemosaic.registration.navigation.fixes import Fixes
+
+CAMERA_RUNS, CAMERA_RUN = 5, 12
+STILLS_INTERVAL = 1.0  # seconds
+FAR_APART = 0.1  # of a frame's size
+SONAR_RUNS, SONAR_RUN = 16, 160
+
+
+def camera_model(work: Work, frames: Frames) -> Model | None:
+    """The simplest model that tracks a camera; None if its frames do not follow one another."""
+    intervals = abs(np.diff(frames.table["time"]))
+    if (intervals >= STILLS_INTERVAL).sum() > len(intervals) / 2:
+        return None
+    runs = cut(frames.table["recording"], CAMERA_RUN)
+    runs = [runs[index] for index in evenly_spaced(np.arange(len(runs)), CAMERA_RUNS)]
+    misfits = measured(work, frames, runs, probe.misfits)
+    tracked = np.isfinite(misfits).all(axis=1)
+    return probe.simplest_model(misfits[tracked]) if tracked.mean() > 0.7 else None
+
+
+def lie_far_apart(frames: Frames, fixes: Fixes) -> bool:
+    """Whether navigation shows a sonar's frames to be single shots, which cannot be tracked."""
+    sensor = frames.sensors[0]
+    if (abs(np.diff(frames.table["time"])) < STILLS_INTERVAL).any() or not sensor.metres_per_unit:
+        return False
+    size = np.ptp(sensor.outline, axis=0).max() * sensor.metres_per_unit
+    return fixes.stride > FAR_APART * size
+
+
+def estimate_altitudes(work: Work, frames: Frames) -> tuple[Frames, tuple[str, ...]]:
+    """Give an altitude to each sonar recording that has none, if its motion shows one."""
+    if not isinstance(frames.sensors[0], Polar):
+        return frames, ()
+    recording, altitude = frames.table["recording"], frames.table["altitude"].astype(float)
+    runs, notes = [], []
+    for own in cut(recording, len(frames)):
+        if (known := own[np.isfinite(altitude[own])]).size:
+            altitude[own] = np.interp(own, known, altitude[known])  # an altimeter drops out
+        elif isinstance(sensor := frames.sensor(own[0]), Polar) and not sensor.altitude:
+            pieces = cut(np.zeros(len(own)), SONAR_RUN)
+            runs += [
+                own[pieces[index]] for index in evenly_spaced(np.arange(len(pieces)), SONAR_RUNS)
+            ]
+    found = measured(work, frames, runs, probe.altitude_of)
+    owners = np.array([recording[run[0]] for run in runs])
+    for own in np.unique(owners):
+        first = np.argmax(recording == own)
+        if estimate := round(probe.likeliest_altitude(found[owners == own]), 3):
+            altitude[recording == own] = estimate
+            name = frames.sources[frames.table["source"][first]].name
+            notes.append(f"{name} records no altitude; its motion shows {estimate:.2f} m.")
+    return frames.at_altitude(altitude), tuple(notes)

@@ -1,0 +1,1 @@
+"""Stacks of frames, in memory and in files."""

@@ -1,0 +1,203 @@
+"""Completing a recording's sensors from its frames, the sensor file and the options."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from tilemosaic.errors import InputError
+from tilemosaic.geometry.sensor import Fan, Polar, Raster, Sensor
+from tilemosaic.readers.files import find
+from tilemosaic.readers.frames import DamagedFrameError, Frames
+from tilemosaic.readers.images import stills
+from tilemosaic.readers.masking.appearance import PHOTOGRAPHS, Look, look_at, recognise
+from tilemosaic.readers.masking.fans import EDGE
+from tilemosaic.readers.masking.masks import erode
+from tilemosaic.readers.masking.sectors import Sector
+from tilemosaic.readers.options import ReadOptions
+from tilemosaic.readers.sensor_file import SensorFile
+from tilemosaic.readers.treatment import Lens, Treatment, grey
+
+Calibrated = tuple[Sensor, Treatment]
+
+
+def calibrate(
+    frames: Frames, file: SensorFile, options: ReadOptions
+) -> tuple[Frames, set[np.dtype]]:
+    """One recording, ready to be fused; and the types of its pictures' samples."""
+    pairs: dict[int, Calibrated] = {}
+    dtypes, all_grey = set(), True
+    for index, sensor in enumerate(frames.sensors):
+        look = None
+        if isinstance(sensor, Raster):
+            alike = frames.take(np.flatnonzero(frames.table["sensor"] == index))
+            if look := look_at(alike):
+                dtypes.add(look.dtype)
+                all_grey &= look.is_grey(sensor.valid)
+            elif len(alike) <= PHOTOGRAPHS:
+                continue  # all are damaged, so even their size is not to be believed
+        pairs[index] = _calibrated(frames.source_of(index), sensor, look, file, options)
+    if not dtypes and isinstance(frames.sensors[0], Raster):
+        raise InputError(
+            f"{frames.source_of(0)}: its frames cannot be decoded. Copy or export it again."
+        )
+    fallback = next(iter(pairs.values()))
+    complete = (pairs.get(index, fallback) for index in range(len(frames.sensors)))
+    sensors, treatments = zip(*complete, strict=True)
+    if all_grey and hasattr(frames.sources[0], "in_grey"):
+        frames = replace(frames, sources=(frames.sources[0].in_grey(),))
+    table = _with_times(frames, file)
+    return replace(frames, sensors=sensors, treatments=treatments, table=table), dtypes
+
+
+def _calibrated(
+    name: str, sensor: Sensor, look: Look | None, file: SensorFile, options: ReadOptions
+) -> Calibrated:
+    treatment = Treatment()
+    if isinstance(sensor, Raster):
+        sensor, treatment = (
+            _as_polar(sensor, file) if file.polar else _picture(sensor, look, file, options)
+        )
+    elif file.fan or file.polar or file.camera or file.mask or file.metres_per_pixel:
+        raise file.fault(
+            f"it describes pictures, but {name} carries its own geometry. Remove [fan], "
+            "[polar], [camera], mask and metres_per_pixel."
+        )
+    if options.crop and isinstance(sensor, Polar):
+        raise InputError(f"{name}: --crop is for pictures. For polar data, use --range.")
+    if not sensor.valid.any():
+        raise InputError(
+            f"{name}: no pixel of its {sensor.shape[1]} x {sensor.shape[0]} frames is left to "
+            "use. Check that they hold data, and check --crop and --sensor."
+        )
+    if file.decibels is not None:
+        sensor = replace(sensor, decibels=file.decibels)
+    return _mirrored(sensor, treatment) if file.mirrored else (sensor, treatment)
+
+
+def _picture(
+    sensor: Raster, look: Look | None, file: SensorFile, options: ReadOptions
+) -> Calibrated:
+    allowed = _drawn_mask(sensor, file)
+    if options.box:
+        box = np.zeros(sensor.shape, bool)
+        box[options.box] = True
+        allowed = allowed & box
+    sensor = _described(sensor, file).masked(allowed)
+    if look:
+        camera = file.kind == "camera" or file.camera or sensor.focal_length
+        outlined = {"apex", "opening", "far"} <= set(file.fan)
+        found = recognise(sensor, look, find_fans=not (camera or outlined))
+        sensor = replace(found, fan=sensor.fan or found.fan)
+    sensor = _within_sector(sensor.masked(allowed) if file.mask else sensor, file)
+    one_band = sensor.bands > 1 and look and look.has_one_band(sensor)
+    if one_band:
+        sensor = replace(sensor, bands=1)
+    return _undistorted(sensor, Treatment(bands=1 if one_band else None), file)
+
+
+def _described(sensor: Raster, file: SensorFile) -> Raster:
+    if "apex" in file.fan:
+        fan = Fan(apex=file.fan["apex"], direction=math.radians(file.fan.get("direction", 0)))
+        sensor = replace(sensor, fan=fan)
+    return replace(
+        sensor,
+        acoustic=sensor.acoustic or bool(file.fan) or file.kind == "sonar",
+        metres_per_pixel=file.metres_per_pixel or sensor.metres_per_pixel,
+        focal_length=file.camera.get("focal_length", sensor.focal_length),
+    )
+
+
+def _drawn_mask(sensor: Raster, file: SensorFile) -> np.ndarray:
+    if file.mask in (None, "none"):
+        return sensor.valid
+    folder = file.name.removesuffix(find(file.name).basename)
+    picture = find(
+        file.mask if "://" in file.mask or Path(file.mask).is_absolute() else folder + file.mask
+    )
+    try:
+        with stills.quiet_headers():
+            levels = np.nan_to_num(grey(stills.probe(picture)[0].read(0)))
+    except DamagedFrameError:
+        raise file.fault(f"the mask {picture.name} cannot be read. Save it as PNG.") from None
+    if levels.shape != sensor.shape:
+        raise file.fault(
+            f"the mask is {levels.shape[1]} x {levels.shape[0]} pixels, but the frames are "
+            f"{sensor.shape[1]} x {sensor.shape[0]}. Draw it over one of them."
+        )
+    return levels > levels.max() / 2
+
+
+def _within_sector(sensor: Raster, file: SensorFile) -> Raster:
+    if not {"opening", "near", "far", "direction"} & set(file.fan):
+        return sensor
+    if sensor.fan is None:
+        raise file.fault("no fan was found in the pictures. Give its apex = [x, y] under [fan].")
+    scale = file.metres_per_pixel or 1
+    near, far = file.fan.get("near", 0) / scale, file.fan.get("far", math.inf) / scale
+    sector = Sector(sensor.fan, math.radians(file.fan.get("opening", 360)), near, far)
+    return sensor.masked(sensor.valid & erode(sector.covers(sensor.shape), EDGE))
+
+
+def _undistorted(sensor: Raster, treatment: Treatment, file: SensorFile) -> Calibrated:
+    if "distortion" not in file.camera:
+        return sensor, treatment
+    lens = Lens(
+        focal_length=file.camera["focal_length"],
+        centre=file.camera.get("centre"),
+        coefficients=(*file.camera["distortion"], 0.0, 0.0, 0.0, 0.0)[:5],
+    )
+    valid = lens.undistort(sensor.valid.astype(np.float32), cv2.BORDER_CONSTANT) > 0.99
+    return sensor.masked(valid), replace(treatment, lens=lens)
+
+
+def _as_polar(picture: Raster, file: SensorFile) -> Calibrated:
+    """A picture whose rows and columns are a sonar's ranges and beams."""
+    nearest = file.polar.get("nearest", "top")
+    transpose = nearest in ("left", "right")
+    rows, beams = picture.shape[::-1] if transpose else picture.shape
+    even = ((np.arange(beams) + 0.5) / beams - 0.5) * file.polar.get("opening", 0)
+    bearings = np.radians(file.polar.get("bearings", even))
+    if len(bearings) != beams:
+        raise file.fault(
+            f"it lists {len(bearings)} bearings, but the pictures have {beams} beams. "
+            "Check the list, and which edge is nearest."
+        )
+    near = file.polar.get("near", 0.0)
+    step = (file.polar["far"] - near) / rows
+    sensor = Polar(
+        shape=(rows, beams), start=near + step / 2, step=step, bearings=tuple(bearings.tolist())
+    )
+    return sensor, Treatment(bands=1, transpose=transpose, flip_rows=nearest in ("bottom", "right"))
+
+
+def _mirrored(sensor: Sensor, treatment: Treatment) -> Calibrated:
+    if isinstance(sensor, Polar):
+        sensor = replace(sensor, bearings=tuple(-bearing for bearing in sensor.bearings[::-1]))
+    elif isinstance(sensor, Raster):
+        fan = sensor.fan and Fan(
+            apex=(sensor.shape[1] - 1 - sensor.fan.apex[0], sensor.fan.apex[1]),
+            direction=-sensor.fan.direction,
+        )
+        sensor = replace(sensor, fan=fan).masked(sensor.valid[:, ::-1])
+    return sensor, replace(treatment, mirror=True)
+
+
+def _with_times(frames: Frames, file: SensorFile) -> np.ndarray:
+    if not file.time:
+        return frames.table
+    table = frames.table.copy()
+    times = table["time"]
+    if "rate" in file.time:
+        times[:] = (
+            np.nan_to_num(times[0])
+            + np.linspace(0, frames.total - 1, len(table)) / file.time["rate"]
+        )
+    if np.isnan(times).all():
+        raise file.fault("the frames have no times to shift. Give their rate under [time].")
+    if "start" in file.time:
+        times += file.time["start"] - np.nanmin(times)
+    times += file.time.get("offset", 0)
+    return table

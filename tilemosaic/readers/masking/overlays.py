@@ -1,0 +1,142 @@
+"""Finding what in a picture is not the scene: bars at its edges, a surround, burnt-in labels.
+
+Each function takes a few frames from across a recording, as 8-bit grey (frame, y, x). A part is
+masked only on evidence that it is fixed to the picture while the scene is not.
+"""
+
+import cv2
+import numpy as np
+
+from tilemosaic.readers.masking.masks import convex_hull, dilate, erode, largest_part, parts, solid
+
+MIN_FRAMES = 6  # fewer cannot show that something stays while the scene moves
+STEP = 24  # levels between a bar or a label and what lies next to it
+
+
+def inside_bars(stack: np.ndarray) -> np.ndarray:
+    """All but the edge rows and columns that hold one level and end in a sharp step."""
+    valid = np.zeros(stack.shape[1:], bool)
+    rows, columns = stack.swapaxes(0, 1), stack.transpose(2, 0, 1)
+    top, bottom, left, right = map(_bar, (rows, rows[::-1], columns, columns[::-1]))
+    valid[top : len(rows) - bottom, left : len(columns) - right] = True
+    return valid
+
+
+def without_overlays(stack: np.ndarray, valid: np.ndarray, *, acoustic: bool) -> np.ndarray:
+    """`valid` less the labels and the surround, if the scene moves behind them."""
+    if len(stack) < MIN_FRAMES:
+        return valid
+    low, usual, high = _quantiles(stack)
+    unrest = high - low
+    window = valid if acoustic else _window(usual, unrest, valid)
+    lively = erode(window, 4) & (unrest > 2)
+    enough = lively.sum() > (0.05 if acoustic else 0.4) * window.sum()  # a fan may be mostly dark
+    if not enough or not _scene_moves(stack, lively, acoustic):
+        return valid
+    marks = _marks(usual, unrest, float(np.median(unrest[lively])), window)
+    labels = _words(marks | _boxes(marks, unrest, window) | _counters(marks, usual, low, high))
+    return window & ~dilate(labels, 2)
+
+
+def _bar(lines: np.ndarray) -> int:
+    """The width of the bar with which (line, frame, pixel) begins."""
+    level = np.median(lines[0])
+    shares: list[float] = []  # of each line that holds that level; writing may take up the rest
+    for line in lines[: len(lines) * 2 // 5]:
+        share = float(np.mean(abs(line - level) <= 2))
+        if share < 0.5:
+            break
+        shares.append(share)
+    # Glare and shadow fade into the scene; a bar ends all along one line, but for a codec's ripple.
+    width = len(shares)
+    if not width or min(shares[max(width - 4, 0)], shares[0]) < 0.95 * shares[0]:
+        return 0
+    beyond = abs(lines[width : width + 3] - level).mean(axis=1).max(axis=0)
+    return width if np.mean(beyond > 4) > 0.9 and np.median(beyond) > STEP else 0
+
+
+def _quantiles(stack: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each pixel's 20th, 50th and 80th percentile over time."""
+    ranked = list(stack.copy())
+    for sweep in range(len(ranked)):  # a sorting network works on whole pictures at a time
+        for at in range(sweep % 2, len(ranked) - 1, 2):
+            pair = ranked[at], ranked[at + 1]
+            ranked[at], ranked[at + 1] = np.minimum(*pair), np.maximum(*pair)
+    tail = len(ranked) // 5
+    return ranked[tail], ranked[len(ranked) // 2], ranked[-1 - tail]
+
+
+def _window(usual: np.ndarray, unrest: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """The convex opening, such as a porthole or a panel, outside which nothing changes."""
+    patch = largest_part(solid((unrest > 2) & valid))
+    if patch.mean() < 0.15:
+        return valid
+    hull = convex_hull(patch)[1]
+    outside, rim = valid & ~hull, erode(hull, 3) & ~erode(hull, 6)
+    if outside.mean() < 0.02 or patch[hull].mean() < 0.9 or not rim.any():
+        return valid
+    sharp = np.median(unrest[rim]) > max(0.5 * np.median(unrest[patch]), 8)
+    # The track of something that crosses a plain background is mostly that background.
+    filled = np.median(abs(usual[patch] - np.median(usual[outside]))) > 2
+    return valid & erode(hull, 2) if sharp and filled else valid
+
+
+def _scene_moves(stack: np.ndarray, where: np.ndarray, acoustic: bool) -> bool:
+    """Whether the frames' coarse detail differs, and by more than noise would make it."""
+    total, squares = np.zeros((2, *where.shape), np.float32)
+    change = coarse_change = 0.0
+    previous = None
+    for frame in stack:
+        picture = frame.astype(np.float32)
+        detail = cv2.blur(picture, (5, 5)) - cv2.blur(picture, (21, 21))
+        total += detail
+        squares += detail * detail
+        if previous is not None:
+            difference = picture - previous[0]
+            difference -= cv2.blur(difference, (21, 21))
+            change += cv2.mean(abs(difference), where.view(np.uint8))[0]
+            coarse_change += cv2.mean(abs(detail - previous[1]), where.view(np.uint8))[0]
+        previous = picture, detail
+    fixed = cv2.blur(total * total / len(stack), (9, 9)) / (cv2.blur(squares, (9, 9)) + 1e-3)
+    # Averaging 5 x 5 pixels leaves a fifth of white noise. Speckle is coarser, and tells nothing.
+    return np.median(fixed[where]) < 0.3 and (acoustic or coarse_change > 0.3 * change)
+
+
+def _marks(usual: np.ndarray, unrest: np.ndarray, typical: float, valid: np.ndarray) -> np.ndarray:
+    """Edges and thin strokes that last, and that flicker much less than the scene would."""
+    step = cv2.morphologyEx(usual, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+    calm = unrest < 0.4 * np.maximum(cv2.medianBlur(unrest, 31), typical / 2)
+    edges = (step > max(2 * STEP, 1.5 * typical)) & calm
+    stroke = cv2.absdiff(usual, cv2.medianBlur(usual, 9))
+    strokes = (stroke > max(STEP, typical)) & (unrest < stroke // 2)
+    marks = (edges | strokes) & erode(valid, 1)
+    numbers, areas = parts(dilate(marks, 1))
+    return marks & (areas > 20)[numbers]  # not the chance agreement of a few pixels
+
+
+def _boxes(marks: np.ndarray, unrest: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """The small, unchanging patches that marks stand in or around."""
+    numbers, areas = parts((unrest <= 2) & valid)
+    marked = np.bincount(numbers[marks], minlength=len(areas)) > 0
+    return (marked & (areas > 0) & (areas < 0.15 * valid.sum()))[numbers]
+
+
+def _counters(
+    marks: np.ndarray, usual: np.ndarray, low: np.ndarray, high: np.ndarray
+) -> np.ndarray:
+    """Digits that change: what often has the colour of the marks, in one line with them."""
+    if not marks.any():
+        return marks
+    background = cv2.medianBlur(usual, 31)
+    contrast = cv2.absdiff(usual, background)[marks]
+    ink = np.median(usual[marks][contrast >= np.quantile(contrast, 0.8)])
+    inked = np.minimum(abs(high - ink), abs(low - ink)) < np.minimum(
+        abs(background - ink) / 3, STEP
+    )
+    numbers, areas = parts(_words(marks | inked))
+    return inked & (np.bincount(numbers[marks], minlength=len(areas)) > 0)[numbers]
+
+
+def _words(marks: np.ndarray) -> np.ndarray:
+    """With the gaps between letters filled."""
+    return cv2.morphologyEx(marks.view(np.uint8), cv2.MORPH_CLOSE, np.ones((5, 15), np.uint8)) > 0

@@ -1,0 +1,1 @@
+"""Sonars' own recordings."""

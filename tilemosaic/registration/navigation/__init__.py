@@ -1,0 +1,1 @@
+"""Navigation as a prior on the pose graph."""

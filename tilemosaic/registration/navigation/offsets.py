@@ -1,0 +1,118 @@
+"""What the pictures reveal about the navigation: its errors, and its clock and compass offsets."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tilemosaic.registration.graph.solve import cauchy
+from tilemosaic.registration.navigation.fixes import Fixes, unit
+from tilemosaic.registration.navigation.series import resample
+from tilemosaic.registration.navigation.sightings import Sightings
+
+POSITION_ERROR = 0.3  # metres: the least that is assumed, since a steady error cannot be seen
+HEADING_ERROR = np.radians(1.5)  # likewise
+USELESS_HEADING = np.radians(25)  # scatter against the pictures beyond which headings are ignored
+WELL_TURNED = 0.1  # radians: a piece whose positions fix its direction this well can judge others
+LONGEST_DELAY = 60.0  # seconds searched, each way, for an offset of the clock
+TRIALS = 24
+
+
+@dataclass(frozen=True)
+class TrackFit:
+    """The map from a track to its fixes: z -> end + factor (z - start)."""
+
+    start: complex
+    end: complex
+    factor: complex
+    radius: float  # of the track, in metres
+    scatter: float  # the median miss, in metres
+
+
+def fit_track(track: np.ndarray, fixes: np.ndarray, *, zoom: bool) -> TrackFit:
+    """Lay one complex track on another, by least median and then by reweighted least squares."""
+
+    def allowed(factor: np.ndarray) -> np.ndarray:
+        return np.where(zoom & (abs(factor) > 0), factor, unit(factor))
+
+    first = np.linspace(0, len(track) - 1, min(TRIALS, len(track))).astype(int)
+    second = (first + len(track) // 3 + 1) % len(track)
+    apart = track[second] - track[first]
+    factors = allowed((fixes[second] - fixes[first]) * apart.conj() / (abs(apart) ** 2 + 1e-30))
+    few = slice(None, None, len(track) // 200 + 1)
+    misses = factors[:, None] * (track[few] - track[first, None]) + fixes[first, None] - fixes[few]
+    best = np.median(abs(misses), axis=1).argmin()
+    start, end, factor = track[first[best]], fixes[first[best]], factors[best]
+    for _ in range(5):
+        miss = abs(end + factor * (track - start) - fixes)
+        weights = cauchy(miss / (3 * max(np.median(miss), POSITION_ERROR)))
+        start, end = (np.average(z, weights=weights) for z in (track, fixes))
+        spread = np.average(abs(track - start) ** 2, weights=weights)
+        together = np.average((fixes - end) * (track - start).conj(), weights=weights)
+        factor = allowed(together / (spread + 1e-30))[()]
+    scatter = np.median(abs(end + factor * (track - start) - fixes))
+    return TrackFit(start, end, factor, abs(factor) * np.sqrt(spread), scatter)
+
+
+def with_clock_offset(fixes: Fixes, frames: np.ndarray, track: np.ndarray, *, zoom: bool) -> Fixes:
+    """Delay the fixes, if that makes them fit the `track` of some `frames` twice as well."""
+    few = slice(None, None, len(frames) // 400 + 1)
+    times, track = fixes.time[frames][few], track[few]
+    if len(times) < 20 or fixes.tripod:
+        return fixes
+    reach = min(LONGEST_DELAY, np.ptp(times) / 4)
+    delays = np.round(np.linspace(-reach, reach, 41), 1)
+
+    def scatters(delays: np.ndarray) -> list[float]:
+        shifted = resample(fixes.time, fixes.position, (times - delays[:, None]).ravel())
+        return [_scatter(track, row, zoom) for row in shifted.reshape(len(delays), -1)]
+
+    [before] = scatters(np.zeros(1))
+    if before < 1.5 * POSITION_ERROR:
+        return fixes
+    delays = np.round(delays[np.argmin(scatters(delays))] + delays[::2] / 20, 1)
+    after, delay = min(zip(scatters(delays), delays, strict=True))
+    if after > before / 2:
+        return fixes
+    note = (
+        f"The positions fit the pictures best with {delay:+.1f} s added to their times, so that "
+        "was done. A wrong clock, or an antenna ahead of or behind the sensor, has this effect."
+    )
+    return replace(fixes.delayed(delay), notes=(*fixes.notes, note))
+
+
+def _scatter(track: np.ndarray, fixes: np.ndarray, zoom: bool) -> float:
+    known = np.isfinite(fixes)
+    return (
+        fit_track(track[known], fixes[known], zoom=zoom).scatter if known.mean() > 0.6 else np.inf
+    )
+
+
+def with_compass_offset(
+    fixes: Fixes, sightings: Sightings, bow: np.ndarray, doubt: np.ndarray, sonar: np.ndarray
+) -> Fixes:
+    """Correct the headings by the pictures; without a compass, try the direction of travel.
+
+    `bow` is each sighting's heading once its piece lies on its positions, good to `doubt` radians.
+    """
+    compass = np.isfinite(fixes.bow).any()
+    heading = fixes.bow if compass else fixes.course
+    turns = unit(bow) * heading[sightings.frame].conj()
+    judges = np.isfinite(turns) & (doubt < WELL_TURNED)
+    if judges.sum() < 3:
+        return fixes if compass else replace(fixes, bow=np.where(sonar, heading, np.nan))
+    offset = unit(np.average(turns[judges], weights=doubt[judges] ** -2.0))
+    offset *= np.exp(1j * np.median(np.angle(turns[judges] / offset)))
+    scatter = np.median(abs(np.angle(turns[judges] / offset)))
+    degrees, notes = -np.degrees(np.angle(offset)), fixes.notes
+    if scatter > USELESS_HEADING:
+        notes += ("The headings disagree with the pictures, and were ignored.",) * int(compass)
+        return replace(fixes, bow=heading * np.nan, notes=notes)
+    error = np.hypot(doubt[judges].min(), scatter / np.sqrt(judges.sum()))
+    if compass and abs(np.angle(offset)) < max(2.5 * error, HEADING_ERROR):
+        return fixes
+    if compass:
+        notes += (
+            f"The headings fit the pictures best with {degrees:+.1f} degrees added, so that was "
+            "done. A sensor turned on its mount, or magnetic declination, has this effect.",
+        )
+    return replace(fixes, bow=heading * offset, notes=notes)

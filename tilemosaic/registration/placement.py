@@ -1,0 +1,200 @@
+"""The final solve: links and navigation give every node its place on the map."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tilemosaic.geometry.matrices import Model, similarity
+from tilemosaic.geometry.poses import Poses, Reason
+from tilemosaic.geometry.sensor import Sensor
+from tilemosaic.registration.graph.least_squares import NodePoses
+from tilemosaic.registration.graph.packing import box_around, boxes_on_map, laid_apart
+from tilemosaic.registration.graph.solve import solve
+from tilemosaic.registration.links import Links, Nodes
+from tilemosaic.registration.navigation.fixes import Fixes
+from tilemosaic.registration.navigation.georeference import MIRROR, Georeference, georeference
+from tilemosaic.registration.navigation.sightings import Sightings, Stances
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    """Nodes on the map. All that navigation places is one segment, whether linked or not."""
+
+    nodes: Nodes
+    matrices: np.ndarray  # (nodes, 3, 3) from each node's plane to the map
+    segment: np.ndarray  # (nodes,) numbered from the one with most frames
+    georeferenced: np.ndarray  # (nodes,)
+    alone: np.ndarray  # (frames, 3, 3) poses by navigation of frames in no node; NaN for the rest
+    alone_segment: int  # of those frames
+    alone_georeferenced: bool
+    metric: bool
+    crs: str | None
+    kept: np.ndarray  # (links,) false for those that were outvoted
+    pairs: np.ndarray  # (kept links, 2) their nodes
+    notes: tuple[str, ...]
+
+    def poses(
+        self,
+        *,
+        local: np.ndarray | None = None,
+        quality: np.ndarray | None = None,
+        altitude: np.ndarray | None = None,
+        damaged: np.ndarray | None = None,
+    ) -> Poses:
+        """The poses. Each argument has a row for each frame; `local` replaces the nodes' own."""
+        node, count = self.nodes.of_frame, len(self.alone)
+        local = self.nodes.local if local is None else local
+        damaged = np.zeros(count, bool) if damaged is None else damaged
+        linked = np.flatnonzero(node >= 0)
+        transform = self.alone.copy()
+        transform[linked] = self.matrices[node[linked]] @ local[linked]
+        transform[damaged] = np.nan
+        placed = np.isfinite(transform).all(axis=(1, 2))
+        # Where it overlaps frames that fit, one that matches none should hardly count.
+        unmatched = np.where(placed & bool(len(linked)), 0.0, np.nan)
+        lone = int((placed & (node < 0)).sum())
+        note = f"Frames that match no other, and are placed by navigation alone: {lone}."
+        members = linked[np.argsort(node[linked], kind="stable")]
+        ends = (np.searchsorted(node[members], self.pairs, side) for side in ("left", "right"))
+        return Poses(
+            transform / transform[:, 2:, 2:],
+            segment=np.where(placed, np.append(self.segment, self.alone_segment)[node], -1),
+            quality=np.where(node >= 0, np.nan if quality is None else quality, unmatched),
+            altitude=np.full(count, np.nan) if altitude is None else altitude,
+            georeferenced=placed & np.append(self.georeferenced, self.alone_georeferenced)[node],
+            reason=np.select([placed, damaged], [Reason.PLACED, Reason.DAMAGED], Reason.NO_MATCH),
+            metric=self.metric,
+            crs=self.crs,
+            links=members[(next(ends) + next(ends) - 1) // 2],  # each node's middle frame
+            notes=self.notes + (note,) * bool(lone),
+        )
+
+
+def place(
+    nodes: Nodes,
+    links: Links,
+    model: Model,
+    *,
+    sensors: Sequence[Sensor],
+    sensor_of_frame: np.ndarray,
+    fixes: Fixes | None = None,
+    fixed: Poses | None = None,
+) -> Placement:
+    """Solve the graph, put on the map what navigation can, and lay the other pieces apart.
+
+    `fixed` has a row for each node, not each frame. The nodes that it places keep their matrices
+    and segments, and the map keeps its units and CRS, in which `fixes` must be.
+    """
+    stances, mirror = Stances.of(sensors, sensor_of_frame), not sensors[0].y_up
+    old = Poses.of(np.full((len(nodes), 3, 3), np.nan), metric=False) if fixed is None else fixed
+    solution = solve(nodes, links, model, fixed=old.transform)
+    component, kept = solution.component, links.take(solution.kept)
+
+    def joined_to(some: np.ndarray) -> np.ndarray:
+        return np.isin(component, component[some])
+
+    anchored = joined_to(old.placed)
+    upright = _upright(solution.matrices, nodes, component, stances, mirror, anchored)
+    found = Georeference.nothing(upright, len(sensor_of_frame))
+    if fixes is not None and (fixed is None or fixed.georeferenced.any()):
+        sightings = Sightings.of(nodes, stances, fixes)
+        adrift = joined_to(old.placed & ~old.georeferenced)
+        found = georeference(
+            NodePoses(upright, nodes.boxes, model),
+            kept,
+            component,
+            old.placed,
+            sightings=sightings.take(~adrift[sightings.node]),
+            stances=stances,
+            fixes=fixes,
+            mirror=mirror,
+        )
+    found.alone[nodes.of_frame >= 0] = np.nan
+    lone = np.flatnonzero(np.isfinite(found.alone[:, 0, 0]))
+    navigated = bool(found.located.any() or len(lone))
+    scaled = bool(np.isfinite(stances.size).all())
+    earthbound = navigated and fixes is not None and not fixes.tripod
+    metric = navigated or scaled if fixed is None else fixed.metric
+    segment, alone_segment = _segments(nodes, component, found.located, len(lone), old)
+
+    settled = found.located | anchored
+    matrices = solution.matrices if mirror and not metric else found.matrices
+    if metric and not scaled:
+        matrices = _at_one_scale(matrices, settled, found.alone[lone])
+    outlines = np.array([box_around(sensor.outline) for sensor in sensors])[sensor_of_frame[lone]]
+    taken = boxes_on_map(matrices, nodes.boxes)[settled], boxes_on_map(found.alone[lone], outlines)
+    matrices = laid_apart(matrices, nodes.boxes, np.where(settled, -1, segment), np.vstack(taken))
+    return Placement(
+        nodes=nodes,
+        matrices=matrices,
+        segment=segment,
+        georeferenced=(found.located & earthbound) | joined_to(old.georeferenced),
+        alone=found.alone,
+        alone_segment=alone_segment,
+        alone_georeferenced=earthbound,
+        metric=metric,
+        crs=fixes.crs if fixes and earthbound and fixed is None else old.crs,
+        kept=solution.kept,
+        pairs=kept.pairs,
+        notes=found.notes + _notes(fixes, component[~anchored], found.located[~anchored]),
+    )
+
+
+def _upright(
+    matrices: np.ndarray,
+    nodes: Nodes,
+    component: np.ndarray,
+    stances: Stances,
+    mirror: bool,
+    anchored: np.ndarray,
+) -> np.ndarray:
+    """The free components with y up, and in metres where the sensor gives a scale."""
+    if not mirror:
+        return matrices
+    frames = np.flatnonzero((nodes.of_frame >= 0) & np.isfinite(stances.size).all())
+    node = nodes.of_frame[frames]
+    look = stances.take(frames).on_map(matrices[node] @ nodes.local[frames])[1]
+    logs = np.bincount(component[node], np.log(stances.size[frames] / abs(look)), len(nodes))
+    zoom = np.exp(logs / np.bincount(component[node], minlength=len(nodes)).clip(1))[component]
+    return np.where(anchored[:, None, None], matrices, similarity(zoom=zoom) @ MIRROR @ matrices)
+
+
+def _segments(
+    nodes: Nodes, component: np.ndarray, located: np.ndarray, lone: int, old: Poses
+) -> tuple[np.ndarray, int]:
+    """The segment of each node, and that of the frames placed by navigation alone."""
+    navigated = len(nodes)  # a label that no component has
+    label = np.where(located, navigated, component)
+    frames = np.bincount(label[nodes.of_frame[nodes.of_frame >= 0]], minlength=navigated + 1)
+    frames[navigated] += lone
+    number = np.full(navigated + 1, -1)
+    number[label[old.placed]] = old.segment[old.placed]
+    if old.georeferenced.any():
+        number[navigated] = old.segment[old.georeferenced].min()
+    new = np.unique(np.append(label, [navigated] * bool(lone))).astype(int)
+    new = new[number[new] < 0]
+    first = old.segment.max(initial=-1) + 1
+    number[new[np.argsort(-frames[new], kind="stable")]] = first + np.arange(len(new))
+    return np.where(old.placed, old.segment, number[label]), int(number[navigated])
+
+
+def _at_one_scale(matrices: np.ndarray, settled: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Give pictures of unknown scale the typical one of the `settled` nodes and the `others`."""
+    known = np.concatenate([matrices[settled], others])
+    zoom = np.median(np.sqrt(abs(np.linalg.det(known / known[:, 2:, 2:])))) if len(known) else 1.0
+    return np.where(settled[:, None, None], matrices, similarity(zoom=zoom) @ matrices)
+
+
+def _notes(fixes: Fixes | None, component: np.ndarray, located: np.ndarray) -> tuple[str, ...]:
+    if fixes is None or np.isnan(fixes.position).all():
+        return ()
+    pieces, missed = len(np.unique(component[located])), len(np.unique(component[~located]))
+    notes = {
+        "With no positions given, the rotator is taken to stand on a tripod.": fixes.tripod
+        and not missed,
+        f"{pieces} pieces that share no view are joined only by navigation.": pieces > 1,
+        f"Segments that are not georeferenced: {missed}. That takes positions, and either a track "
+        "long enough to show the direction or a heading and a scale.": missed and not fixes.tripod,
+    }
+    return tuple(note for note, applies in notes.items() if applies)

@@ -1,0 +1,1 @@
+"""From a run of map pixels to a frame's samples."""

@@ -1,0 +1,162 @@
+"""The accumulation kernel: every pixel gathers the four nearest samples of a frame.
+
+Each sample is weighed by a bell of its distance in the sensor's own coordinates. So its footprint
+on the map is as large as its cell (Kim et al. 2008, section IV.B), at a fixed cost for each pixel.
+
+A row is worked in short loops (locate, fetch, gather, add). They vectorise only when the fetch is
+kept out of them, and each array that one loop writes costs checks against all that it reads.
+"""
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from tilemosaic.compiled import compiled, prefetch
+from tilemosaic.geometry.grid import ALIGNMENT
+from tilemosaic.warp.samples import Weighted
+from tilemosaic.warp.scanline import (
+    ONE,
+    RUN,
+    ZERO,
+    bounds,
+    inverse_from,
+    place_outline,
+    span,
+    to_plane,
+    to_samples,
+)
+
+# A sample at distance d weighs (1 - d) (1 + a d + b d^2 + c d^3). These are a, b and c.
+TENT = (0.0, 0.0, 0.0)  # bilinear: it puts no feature out of place, as registration needs
+BELL = (1.0, -1.0, -1.0)  # (1 - d^2)^2, close to a Gaussian
+NARROW = (-3.0, 3.0, -1.0)  # (1 - d)^4: it keeps the finest detail, given frames enough to fill in
+
+TINY, HALF = np.float32(1e-30), np.float32(0.5)
+NEIGHBOURS = np.dtype([("west", "u8"), ("east", "u8")])  # two samples, which one instruction copies
+WEIGHT, TOTAL = 4 * RUN, 5 * RUN  # where `_gather` puts them
+CACHED = 1 << 18  # floats that stay in a core's own cache
+LINE = 16  # floats in a cache line
+LOOK_AHEAD = 8  # rows of pixels
+
+
+@compiled
+def splat(
+    frame: Weighted,
+    pose: np.ndarray,
+    top: int,
+    left: int,
+    bell: tuple[float, float, float],
+    sums: np.ndarray,
+) -> None:
+    """Add a frame to the float32 `sums` of the window whose first pixel is (`top`, `left`).
+
+    `pose` maps the frame's plane to lattice (column, row). The planes of `sums` are the weight and
+    each band's weighted sum; if there are twice as many, the frame's squared weight and each band's
+    weighted square follow. The window's width is a multiple of `ALIGNMENT`. A pixel gets the same
+    bits whatever window it is in.
+    """
+    bands, rows, columns, _ = frame.samples.shape
+    corners = place_outline(frame.outline, pose)
+    x_low, y_low, _, y_high = bounds(corners)
+    # Counting from the frame's own corner keeps float32 exact enough, and the window out of it.
+    x_origin, y_origin = int(x_low), int(y_low)
+    inverse = inverse_from(pose, x_origin, y_origin)
+    flat, cell_count = frame.samples.reshape(-1), rows * columns
+    pairs = as_strided(flat[:4].view(NEIGHBOURS), (bands * cell_count - 1,), (8,))
+    buffer = np.empty(15 * RUN + LINE, np.float32)
+    buffer = buffer[LINE - np.int64(buffer.ctypes.data) // 4 % LINE :]
+    shares, taps = buffer[: 6 * RUN], buffer[6 * RUN : 14 * RUN]
+    cells, fetched = buffer[14 * RUN :].view(np.uint32), taps.view(NEIGHBOURS)
+    ahead = _cells_ahead(frame, inverse)
+    for y in range(max(y_origin - top, 0), min(int(y_high) - top + 1, sums.shape[1])):
+        low, high = span(corners, y + top)
+        first = max(int(low) - left, 0) // ALIGNMENT * ALIGNMENT
+        last = min((int(high) - left) // ALIGNMENT * ALIGNMENT + ALIGNMENT, sums.shape[2])
+        for x in range(first, last, RUN):
+            count = min(RUN, last - x)
+            for plane in range(len(sums) if sums.size > CACHED else 0):
+                for i in range(x, x + count, LINE):
+                    prefetch(sums, (plane * sums.shape[1] + y) * sums.shape[2] + i)
+            to_plane(inverse, x + left - x_origin, y + top - y_origin, count, shares)
+            to_samples(frame.lens, count, shares)
+            _locate(rows, columns, bell, count, cells, shares)
+            for band in range(bands):
+                for i in range(0, count if ahead else 0, LINE):
+                    prefetch(flat, 2 * (band * cell_count + cells[i] + ahead))
+                _fetch(pairs, band * cell_count, columns, count, cells, fetched)
+                _gather(taps, count, shares)
+                _add(shares, count, band, bands, sums, y, x)
+
+
+@compiled
+def _cells_ahead(frame: Weighted, inverse: tuple[float, ...]) -> int:
+    """From a cell of a large picture to the one that is needed a few rows later; otherwise 0."""
+    if frame.samples.size <= CACHED or len(frame.lens) > 4:
+        return 0
+    rows, columns = inverse[4] * frame.lens[0], inverse[1] * frame.lens[2]
+    return int(LOOK_AHEAD * rows) * frame.samples.shape[2] + int(LOOK_AHEAD * columns)
+
+
+@compiled
+def _locate(
+    rows: int,
+    columns: int,
+    bell: tuple[float, float, float],
+    count: int,
+    cells: np.ndarray,
+    shares: np.ndarray,
+) -> None:
+    """From the positions in `shares`, find each pixel's cell and the shares of its four samples."""
+    a, b, c = np.float32(bell[0]), np.float32(bell[1]), np.float32(bell[2])
+    right, bottom, stride = np.float32(columns - 1.5), np.float32(rows - 1.5), np.int32(columns)
+    for i in range(count):
+        x, y = shares[i], shares[RUN + i]
+        inside = (x >= HALF) & (x <= right) & (y >= HALF) & (y <= bottom)
+        x, y = (x if inside else ZERO), (y if inside else ZERO)  # the rim there weighs nothing
+        column, row = np.int32(x), np.int32(y)
+        cells[i] = row * stride + column
+        x, y = x - np.float32(column), y - np.float32(row)
+        u, v = ONE - x, ONE - y
+        west, east = u * (ONE + x * (a + x * (b + x * c))), x * (ONE + u * (a + u * (b + u * c)))
+        north, south = v * (ONE + y * (a + y * (b + y * c))), y * (ONE + v * (a + v * (b + v * c)))
+        shares[i], shares[RUN + i] = north * west, north * east
+        shares[2 * RUN + i], shares[3 * RUN + i] = south * west, south * east
+
+
+@compiled
+def _fetch(
+    pairs: np.ndarray, first: int, columns: int, count: int, cells: np.ndarray, fetched: np.ndarray
+) -> None:
+    """Copy each cell's northern and southern pair of samples."""
+    for i in range(count):
+        cell = np.uint64(first + cells[i])
+        fetched[i], fetched[RUN + i] = pairs[cell], pairs[cell + np.uint64(columns)]
+
+
+@compiled
+def _gather(taps: np.ndarray, count: int, shares: np.ndarray) -> None:
+    """Put the weight and the weighted sum of each pixel's samples behind their four shares."""
+    for i in range(count):
+        weight = total = ZERO
+        for tap in range(4):
+            at = 4 * (tap // 2 * RUN + i) + 2 * (tap % 2)
+            share = shares[tap * RUN + i] * taps[at + 1]
+            weight, total = weight + share, total + share * taps[at]
+        shares[WEIGHT + i], shares[TOTAL + i] = weight, total
+
+
+@compiled
+def _add(
+    gathered: np.ndarray, count: int, band: int, bands: int, sums: np.ndarray, y: int, x: int
+) -> None:
+    """The bands share their weights. Unsigned indices need no check for a negative one."""
+    row, squares = np.uint64(y), len(sums) > 1 + bands
+    for i in range(count if band == 0 else 0):
+        sums[0, row, np.uint64(x + i)] += gathered[WEIGHT + i]
+    for i in range(count):
+        sums[np.uint64(1 + band), row, np.uint64(x + i)] += gathered[TOTAL + i]
+    for i in range(count if squares and band == 0 else 0):
+        sums[np.uint64(1 + bands), row, np.uint64(x + i)] += gathered[WEIGHT + i] ** 2
+    for i in range(count if squares else 0):
+        total = gathered[TOTAL + i]
+        square = total / max(gathered[WEIGHT + i], TINY) * total
+        sums[np.uint64(2 + bands + band), row, np.uint64(x + i)] += square
