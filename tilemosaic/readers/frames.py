@@ -31,8 +31,12 @@ ROW = np.dtype(
         ("longitude", "f8"),
         ("heading", "f4"),  # degrees clockwise from north
         ("pan", "f4"),  # degrees clockwise that a rotator has turned the sensor
+        ("pitch", "f4"),  # degrees; positive when the sensor's axis points above the horizon
+        ("roll", "f4"),  # degrees; positive with starboard down
+        ("depth", "f4"),  # metres, positive down
     ]
 )
+_RECORDED = [name for name, kind, *_ in ROW.descr if "f" in kind]
 
 
 class DamagedFrameError(Exception):
@@ -108,7 +112,7 @@ class Frames(Sequence[Frame]):
     ) -> Self:
         """One recording of `count` frames. `columns` are fields of `ROW`, where known."""
         table = np.zeros(count, ROW)
-        table[["time", "altitude", "latitude", "longitude", "heading", "pan"]] = np.nan
+        table[_RECORDED] = np.nan
         table["number"] = table["index"] = np.arange(count)
         for name, values in columns.items():
             table[name] = values
