@@ -12,7 +12,7 @@ from tilemosaic.pipeline.execution.runners import runner_for
 from tilemosaic.pipeline.execution.work import Work
 from tilemosaic.pipeline.jobs import commands as jobs
 from tilemosaic.pipeline.jobs.request import Location, Part
-from tilemosaic.pipeline.settings import ModelChoice, RegisterChoice, Settings
+from tilemosaic.pipeline.settings import ModelChoice, RegisterChoice, Settings, SurfaceChoice
 from tilemosaic.pipeline.stages.register.routes import register_part
 from tilemosaic.store.lease import leased
 from tilemosaic.store.storage import Disk
@@ -38,7 +38,7 @@ def run(inputs: Any, store: Location, *, overwrite: bool = False, **options: Any
     **options
         For reading: ``sensor``, ``altitude``, ``frames``, ``range``, ``crop``.
         For placing: ``poses`` (a CSV file, `Poses`, or matrices), ``nav``, ``nav_offset``,
-        ``crs``, ``model``, ``register``.
+        ``crs``, ``model``, ``register``, ``surface``.
         For the picture: ``resolution`` or ``scale``, ``blend``, ``refine``, ``psf``, ``look``.
         For running: ``tile``, ``memory``, one of ``workers``, ``scheduler`` and ``client``, and
         ``progress``, which is called with the stage, its tasks done, and its tasks in all.
@@ -82,6 +82,7 @@ def register(
     crs: str | None = None,
     model: ModelChoice = "auto",
     register: RegisterChoice = "auto",
+    surface: SurfaceChoice = "auto",
     **options: Any,
 ) -> Poses:
     """Find where each frame lies on the map. `options` are those of `run` for running.
@@ -90,7 +91,7 @@ def register(
     disk that the workers share.
     """
     _check_names("register", options, [])
-    settings = Settings(crs=crs, model=model, register=register)
+    settings = Settings(crs=crs, model=model, register=register, surface=surface)
     part = Part.open(frames, nav=nav, nav_offset=nav_offset)
     with scratch_work(jobs.Resources(**options)) as work:
         work.runner.check(work.lease.check)

@@ -17,9 +17,9 @@ def main() -> None:
     atexit.register(gc.freeze)
     sys.setswitchinterval(2e-4)  # a thread back from a kernel should not wait 5 ms for the GIL
     try:
-        from tilemosaic.cli.commands import app
+        from tilemosaic.cli import commands, outputs  # noqa: F401  (each adds its commands)
 
-        app(prog_name="tilemosaic")
+        commands.app(prog_name="tilemosaic")
     except (InputError, NoSpaceError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -15,6 +15,7 @@ from tilemosaic.pipeline.settings import (
     RefineChoice,
     RegisterChoice,
     Settings,
+    SurfaceChoice,
 )
 
 app = typer.Typer(
@@ -48,6 +49,7 @@ def run(
     ] = None,
     model: Annotated[ModelChoice, option("How frames may move.", panel=PLACING)] = "auto",
     register: Annotated[RegisterChoice, option("How they are matched.", panel=PLACING)] = "auto",
+    surface: Annotated[SurfaceChoice, option("The shape of the ground.", panel=PLACING)] = "auto",
     sensor: o.SensorFile = None,
     altitude: o.Altitude = None,
     frames: o.Selection = None,
@@ -62,7 +64,7 @@ def run(
     """Build a mosaic. The same command again resumes it."""
     settings = Settings(
         resolution=resolution, scale=scale, crs=crs, model=model, register=register, look=look,
-        blend=blend, refine=refine, psf=psf, tile=tile,
+        surface=surface, blend=blend, refine=refine, psf=psf, tile=tile,
     )  # fmt: skip
     from tilemosaic.cli.progress import watched
     from tilemosaic.pipeline.jobs import commands as jobs
@@ -137,63 +139,9 @@ def info(
 
 
 @app.command()
-def export(
-    store: o.StoreArgument,
-    output: Annotated[str, typer.Argument(help=".tif .png .jpg .nc .ome.zarr .csv or .geojson")],
-    layer: Annotated[str, option("mosaic, fused, std_error, weight or weighted_sum.")] = "mosaic",
-    window: Annotated[
-        tuple[float, float, float, float] | None, option("On the map.", "XMIN YMIN XMAX YMAX")
-    ] = None,
-    resolution: Annotated[float | None, option("The size of a pixel, in map units.")] = None,
-    eight_bit: Annotated[bool, typer.Option("--8bit", help="Stretch a GeoTIFF to 8 bits.")] = False,
-    stretch: Annotated[tuple[float, float] | None, option("Black and white.", "LOW HIGH")] = None,
-    colour_map: Annotated[str | None, option("grey, amber, viridis or plasma.", "NAME")] = None,
-    overwrite: o.Overwrite = False,
-) -> None:
-    """Write the mosaic, or its poses, as a file. The kind follows the name."""
-    from tilemosaic.output.export import export
-
-    notes = export(
-        store, output, layer=layer, window=window, resolution=resolution, eight_bit=eight_bit,
-        stretch=stretch, colour_map=colour_map, overwrite=overwrite,
-    )  # fmt: skip
-    print(*notes, f"Wrote {output}", sep="\n")
-
-
-@app.command()
-def report(
-    store: o.StoreArgument,
-    output: Annotated[str, typer.Option("--output", "-o", metavar="FILE.html", help="The page.")],
-    overwrite: o.Overwrite = False,
-) -> None:
-    """Write one HTML file that shows the mosaic and says where to trust it."""
-    from tilemosaic.output.report import report
-
-    report(store, output, overwrite=overwrite)
-    print(f"Wrote {output}")
-
-
-@app.command()
-def view(
-    store: o.StoreArgument,
-    port: Annotated[int, option("Default: any that is free.")] = 0,
-    browser: Annotated[bool, typer.Option(help="Open the page in a browser.")] = True,
-) -> None:
-    """Look at a mosaic in the browser, also while it is being built."""
-    import webbrowser
-
-    from tilemosaic.output.viewer.server import serve
-
-    with serve(store, port=port) as server:
-        print(f"Showing {store} at {server.url} (Ctrl-C ends it)", flush=True)
-        if browser:
-            webbrowser.open(server.url)
-        server.serve_forever()
-
-
-@app.command()
 def demo(folder: Annotated[Path, typer.Argument(help="Where it goes.")] = Path("demo")) -> None:
     """Simulate a sonar survey, mosaic it, and write a picture."""
+    from tilemosaic.output.export import export
     from tilemosaic.simulate.demo import demo_survey
 
     store, picture = folder / "mosaic.zarr", folder / "mosaic.png"
@@ -202,3 +150,4 @@ def demo(folder: Annotated[Path, typer.Argument(help="Where it goes.")] = Path("
     typer.echo("Simulating a sonar survey of a wreck", err=True)
     run([str(demo_survey(folder))], str(store))
     export(str(store), str(picture), colour_map="amber", overwrite=True)
+    print(f"Wrote {picture}")

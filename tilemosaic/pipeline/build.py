@@ -81,7 +81,7 @@ def build(
 def _registered(work: Work, parts: list[Part], settings: Settings) -> list[tuple[Frames, Poses]]:
     """After each part, all the frames so far with their poses."""
     steps: list[tuple[Frames, Poses]] = []
-    name = fingerprint(settings.crs, settings.model, settings.register)
+    name = fingerprint(settings.crs, settings.model, settings.register, settings.surface)
     for count, part in enumerate(parts, 1):
         entry, frames = part.entry, in_one([each.frames for each in parts[:count]])
         given = entry.poses, entry.nav, entry.nav_offset, part.frames.mounting

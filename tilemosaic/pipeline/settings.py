@@ -8,7 +8,8 @@ from tilemosaic.errors import InputError
 
 ModelChoice = Literal["auto", "translation", "rigid", "similarity", "affine", "homography"]
 RegisterChoice = Literal["auto", "direct", "features"]
-BlendChoice = Literal["map", "msnr", "mean"]
+SurfaceChoice = Literal["auto", "flat", "relief"]
+BlendChoice = Literal["map", "best", "msnr", "mean"]
 RefineChoice = Literal["deblur", "denoise", "discrete", "none"]
 TILE_STEP, LARGEST_TILE = 16, 4096
 WIDEST_PSF = 8.0
@@ -23,6 +24,7 @@ class Settings:
     crs: str | None = None
     model: ModelChoice = "auto"
     register: RegisterChoice = "auto"
+    surface: SurfaceChoice = "auto"
     look: float | None = None  # keep frames that look this way: degrees clockwise from up the map
     blend: BlendChoice = "map"
     refine: RefineChoice = "deblur"
@@ -35,7 +37,7 @@ class Settings:
         for name, kind in (plain | {"tile": int}).items():
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, kind(getattr(self, name)))
-        for name in ("model", "register", "blend", "refine"):
+        for name in ("model", "register", "surface", "blend", "refine"):
             choices = get_args(get_type_hints(Settings)[name])
             if getattr(self, name) not in choices:
                 raise InputError(
