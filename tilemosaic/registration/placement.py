@@ -33,6 +33,7 @@ class Placement:
     kept: np.ndarray  # (links,) false for those that were outvoted
     pairs: np.ndarray  # (kept links, 2) their nodes
     notes: tuple[str, ...]
+    fixes: Fixes | None = None  # with their offsets taken out, and their errors as measured
 
     def poses(
         self,
@@ -138,6 +139,7 @@ def place(
         kept=solution.kept,
         pairs=kept.pairs,
         notes=found.notes + _notes(fixes, component[~anchored], found.located[~anchored]),
+        fixes=found.fixes or fixes,
     )
 
 

@@ -19,6 +19,11 @@ from tilemosaic.registration.navigation.series import (
 )
 
 SCAN = 5.0  # degrees that a rotator must turn to count as scanning
+POSITION_ERROR = 0.3  # metres: the least that is assumed, since a steady error cannot be seen
+HEADING_ERROR = float(np.radians(1.5))  # likewise
+WANDER = 30.0  # seconds over which the errors of a receiver or a compass stay alike
+TOP_SPEED = 5.0  # metres a second: shows how far apart in time frames are that carry no times
+ATTITUDE = ("pitch", "roll", "depth")
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,9 +35,14 @@ class Fixes:
     bow: np.ndarray  # unit vector of the vehicle's heading
     swing: np.ndarray  # unit factor that turns the bow to where the sensor looks
     altitude: np.ndarray  # metres above the surface, from a log
+    pitch: np.ndarray  # degrees above the horizon; this and the next two have unknown offsets
+    roll: np.ndarray  # degrees, positive with starboard down
+    depth: np.ndarray  # metres, positive down
     lever: complex = 0j  # from the antenna to the sensor, as a multiple of `bow`
     crs: str | None = None
     tripod: bool = False  # there is no position, only a rotator that is taken to stand still
+    position_error: float = POSITION_ERROR  # metres, east or north; the pose graph measures it
+    heading_error: float = HEADING_ERROR  # radians; likewise
     notes: tuple[str, ...] = ()
 
     def delayed(self, seconds: float) -> Self:
@@ -41,6 +51,16 @@ class Fixes:
             resample(self.time + seconds, values, self.time) for values in (self.position, self.bow)
         )
         return replace(self, position=position, bow=unit(bow))
+
+    @property
+    def share(self) -> float:
+        """The weight of one frame's fix, where an independent one has 1.
+
+        Fixes that are close in time repeat each other's error.
+        """
+        steps = np.diff(np.unique(self.time))
+        interval = max(float(np.median(steps)) if len(steps) else 1.0, self.stride / TOP_SPEED)
+        return float(np.clip(interval / WANDER, 1e-4, 1))
 
     @property
     def stride(self) -> float:
@@ -68,7 +88,8 @@ def fixes_for(
     """Navigation for each frame, from `log` or else from the frames' own headers; or None.
 
     `table` has a row for each frame, with the fields number, recording, time, latitude,
-    longitude, heading and pan. `nav_offset` is added to the log's times, in seconds.
+    longitude, heading, pan, pitch, roll and depth. `nav_offset` is added to the log's times, in
+    seconds. With no log and no positions, the attitude in `table` is all there is to know.
     """
     mounting, nothing = mounting or Mounting(), np.full(len(table), np.nan)
     pan = np.nan_to_num(table["pan"].astype(float))
@@ -78,6 +99,9 @@ def fixes_for(
         bow=nothing + 0j,
         swing=np.exp(-1j * np.radians(mounting.yaw + pan)),
         altitude=nothing,
+        pitch=table["pitch"].astype(float),
+        roll=table["roll"].astype(float),
+        depth=table["depth"].astype(float),
         lever=mounting.forward - 1j * mounting.starboard,
     )
     fixes = (
@@ -131,7 +155,14 @@ def _from_log(
     )
     if missed := int(np.isnan(position).sum()):
         notes += (f"{log.name} has no position for {missed} of the {len(table)} frames.",)
-    return replace(blank, position=position, bow=unit(bow), altitude=altitude, crs=crs, notes=notes)
+    pitch, roll, depth = (
+        resample(keys, logged, wanted, gap=gap, exact=exact)
+        if np.isfinite(logged := getattr(log, name)).any()
+        else getattr(blank, name)
+        for name in ATTITUDE
+    )
+    fixes = replace(blank, position=position, bow=unit(bow), altitude=altitude, crs=crs)
+    return replace(fixes, pitch=pitch, roll=roll, depth=depth, notes=notes)
 
 
 def _from_headers(blank: Fixes, table: np.ndarray, crs: str | None) -> Fixes:
@@ -140,8 +171,9 @@ def _from_headers(blank: Fixes, table: np.ndarray, crs: str | None) -> Fixes:
     notes: tuple[str, ...] = ()
     for rows in np.split(np.arange(len(table)), np.flatnonzero(np.diff(table["recording"])) + 1):
         time, own = blank.time[rows], position[rows]
-        if not (np.diff(time) > 0).all():
-            continue  # stills in no order: each has only its own fix
+        stills = len(np.unique(table["source"][rows])) == len(rows)
+        if stills or not (np.diff(time) > 0).all():
+            continue  # each has only its own fix: one without may have been taken anywhere
         # A receiver is slower than a sonar, so headers repeat the last fix until the next comes.
         fresh = np.append(True, own[1:] != own[:-1])
         age = time - np.maximum.accumulate(np.where(fresh, time, -np.inf))

@@ -11,10 +11,14 @@ from tilemosaic.registration.graph.fits import as_complex
 from tilemosaic.registration.graph.least_squares import NodePoses, Term
 from tilemosaic.registration.graph.solve import cauchy, relax
 from tilemosaic.registration.links import Links
-from tilemosaic.registration.navigation.fixes import Fixes, unit
-from tilemosaic.registration.navigation.offsets import (
+from tilemosaic.registration.navigation.fixes import (
     HEADING_ERROR,
     POSITION_ERROR,
+    WANDER,
+    Fixes,
+    unit,
+)
+from tilemosaic.registration.navigation.offsets import (
     USELESS_HEADING,
     WELL_TURNED,
     TrackFit,
@@ -22,7 +26,7 @@ from tilemosaic.registration.navigation.offsets import (
     with_clock_offset,
     with_compass_offset,
 )
-from tilemosaic.registration.navigation.sightings import WANDER, Sightings, Stances
+from tilemosaic.registration.navigation.sightings import Sightings, Stances
 
 BARELY_TURNED = 0.25  # radians: with no heading, a piece must be turned at least this well
 ZOOM_ERROR, SIZE_ERROR = 0.3, 0.02  # of a scale that was guessed, and of one that was given
@@ -39,6 +43,7 @@ class Georeference:
     located: np.ndarray  # (nodes,)
     alone: np.ndarray  # (frames, 3, 3) the pose of every frame by navigation; NaN where none
     notes: tuple[str, ...]
+    fixes: Fixes | None = None  # with their offsets taken out, and their errors as measured
 
     @classmethod
     def nothing(cls, matrices: np.ndarray, frames: int) -> Self:
@@ -80,7 +85,7 @@ def georeference(
         layout = relax(layout, links, layout.freedom(located & ~held), priors=[prior])
         notes += _agreement(layout.matrices, sightings, fixes)
     alone = _by_navigation(layout.matrices, sightings, stances, fixes, mirror)
-    return Georeference(layout.matrices, located, alone, notes)
+    return Georeference(layout.matrices, located, alone, notes, fixes)
 
 
 def _agreement(matrices: np.ndarray, sightings: Sightings, fixes: Fixes) -> tuple[str, ...]:

@@ -5,12 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tilemosaic.registration.graph.solve import cauchy
-from tilemosaic.registration.navigation.fixes import Fixes, unit
+from tilemosaic.registration.navigation.fixes import HEADING_ERROR, POSITION_ERROR, Fixes, unit
 from tilemosaic.registration.navigation.series import resample
 from tilemosaic.registration.navigation.sightings import Sightings
 
-POSITION_ERROR = 0.3  # metres: the least that is assumed, since a steady error cannot be seen
-HEADING_ERROR = np.radians(1.5)  # likewise
 USELESS_HEADING = np.radians(25)  # scatter against the pictures beyond which headings are ignored
 WELL_TURNED = 0.1  # radians: a piece whose positions fix its direction this well can judge others
 LONGEST_DELAY = 60.0  # seconds searched, each way, for an offset of the clock

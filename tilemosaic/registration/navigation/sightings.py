@@ -13,7 +13,6 @@ from tilemosaic.registration.links import Nodes
 from tilemosaic.registration.navigation.fixes import Fixes, unit
 
 EVERY = 8  # frames of a node for each one that is compared with navigation
-WANDER = 30.0  # seconds over which the errors of a receiver or a compass stay alike
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,9 +69,7 @@ class Sightings:
         node = nodes.of_frame[frames]
         chosen = np.flatnonzero((np.arange(len(node)) - np.searchsorted(node, node)) % EVERY == 0)
         stands_for = np.diff(chosen, append=len(frames))
-        steps = np.diff(np.unique(fixes.time))
-        interval = np.median(steps) if len(steps) else 1.0
-        share = np.clip(stands_for * interval / WANDER, 1e-3, 1)
+        share = np.minimum(stands_for * fixes.share, 1)
         frames = frames[chosen]
         return cls(frames, node[chosen], nodes.local[frames], stances.take(frames), share)
 
