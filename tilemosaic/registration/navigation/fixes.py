@@ -82,7 +82,7 @@ def fixes_for(
     log: Navigation | None = None,
     *,
     crs: str | None = None,
-    nav_offset: float = 0.0,
+    nav_offset: float | None = None,
     mounting: Mounting | None = None,
 ) -> Fixes | None:
     """Navigation for each frame, from `log` or else from the frames' own headers; or None.
@@ -105,7 +105,9 @@ def fixes_for(
         lever=mounting.forward - 1j * mounting.starboard,
     )
     fixes = (
-        _from_log(blank, table, log, crs, nav_offset) if log else _from_headers(blank, table, crs)
+        _from_log(blank, table, log, crs, nav_offset or 0.0)
+        if log
+        else _from_headers(blank, table, crs)
     )
     if np.isfinite(fixes.position).any():
         return replace(fixes, bow=fixes.bow * np.exp(-1j * np.radians(mounting.declination)))
