@@ -3,6 +3,7 @@
 from tilemosaic.simulate.aris import aris_sensor, write_aris
 from tilemosaic.simulate.camera import camera_survey, write_pictures
 from tilemosaic.simulate.demo import demo_survey, wreck_survey
+from tilemosaic.simulate.fans import rendered_fans
 from tilemosaic.simulate.scores import fit_to_truth, signal_to_error, track_error
 from tilemosaic.simulate.seabed import Seabed
 from tilemosaic.simulate.sonar import sonar_survey
@@ -21,6 +22,7 @@ __all__ = [
     "lawn_mower",
     "meander",
     "pan",
+    "rendered_fans",
     "signal_to_error",
     "sonar_survey",
     "track_error",

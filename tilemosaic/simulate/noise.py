@@ -29,13 +29,17 @@ def fractal(square: Square, weights: Sequence[float], key: int) -> np.ndarray:
     return field + weights[0] * _white(square, key) if weights[0] else field
 
 
-def _white(square: Square, key: int) -> np.ndarray:
-    """Independent values of mean 0 and variance 1, hashed from each point's position."""
-    steps = np.arange(square.size)
+def hashed(columns: np.ndarray, rows: np.ndarray, key: int | Sequence[int]) -> np.ndarray:
+    """32 random bits for each lattice point, which follow from its position and the key."""
     salt = np.random.SeedSequence(key).generate_state(2)
-    columns = _scramble((square.column + steps).astype(np.uint32) ^ salt[0])
-    rows = _scramble((square.row + steps).astype(np.uint32) ^ salt[1])
-    bits = _scramble(rows[:, None] + columns)
+    across = _scramble(columns.astype(np.uint32) ^ salt[0])
+    return _scramble(_scramble(rows.astype(np.uint32) ^ salt[1]) + across)
+
+
+def _white(square: Square, key: int) -> np.ndarray:
+    """Independent values of mean 0 and variance 1."""
+    steps = np.arange(square.size)
+    bits = hashed(square.column + steps, square.row + steps[:, None], key)
     return bits.view(np.int32).astype(np.float32) * np.float32(3**0.5 / 2**31)
 
 

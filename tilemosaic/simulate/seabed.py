@@ -1,7 +1,8 @@
 """An endless seabed of rippled sand and rocks, made patch by patch as it is looked at."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import product
 
 import cv2
@@ -12,6 +13,7 @@ from tilemosaic.simulate.noise import Square, fractal
 from tilemosaic.simulate.wreck import REACH, wreck_height
 
 GRAIN = 0.01  # metres between the lattice points on which the seabed is made
+RELIEF_GRAIN = 0.04  # the same for its relief
 _PATCH = 256
 _MARGIN = 18  # lattice points from which a shadow can reach into a patch
 _SAND, _ROCK, _TIMBER = np.array(
@@ -26,6 +28,13 @@ class Seabed:
     seed: int = 0
     colour: bool = False
     wreck: tuple[float, float] | None = (0.0, 0.0)  # where her middle lies; she is 9 m long
+    relief: float = 0.0  # standard deviation, in metres, of hills that are some 5 m across
+    outcrops: float = 0.0  # typical height, in metres, of steep knolls under a metre across
+
+    @property
+    def flat(self) -> bool:
+        """Whether the height is 0 everywhere. Ripples, stones and the wreck are only painted on."""
+        return not (self.relief or self.outcrops)
 
     def sample(self, x: ArrayLike, y: ArrayLike, *, blur: float = 0.0) -> np.ndarray:
         """Brightness at positions that broadcast to (n,) or (rows, columns), then RGB if in colour.
@@ -37,7 +46,7 @@ class Seabed:
         margin = 2 + 4 * blur / GRAIN
         left, right = int(x.min() // GRAIN - margin), int(x.max() // GRAIN + margin) + 2
         low, high = int(y.min() // GRAIN - margin), int(y.max() // GRAIN + margin) + 2
-        picture = self._picture(left, right, low, high)
+        picture = _joined(partial(_patch, self), left, right, low, high)
         if blur:
             picture = cv2.GaussianBlur(picture, (0, 0), blur / GRAIN)
         columns = np.atleast_2d(x * (1 / GRAIN) - left).astype(np.float32)
@@ -45,17 +54,50 @@ class Seabed:
         values = cv2.remap(picture, columns, rows, cv2.INTER_LINEAR)
         return values.reshape(x.shape + picture.shape[2:])
 
-    def _picture(self, left: int, right: int, low: int, high: int) -> np.ndarray:
-        picture = np.empty((high - low, right - left, 3)[: 2 + self.colour], np.float32)
-        rows = range(low - low % _PATCH, high, _PATCH)
-        columns = range(left - left % _PATCH, right, _PATCH)
-        for row, column in product(rows, columns):
-            part = _patch(self, column, row)[
-                max(low - row, 0) : high - row, max(left - column, 0) : right - column
-            ]
-            target = picture[max(row - low, 0) :, max(column - left, 0) :]
-            target[: part.shape[0], : part.shape[1]] = part
-        return picture
+    def height(self, x: ArrayLike, y: ArrayLike) -> np.ndarray:
+        """Metres above the mean level, at positions as for `sample`."""
+        x, y = np.broadcast_arrays(x, y)
+        heights, corner = self.lattice((x.min(), y.min()), (x.max(), y.max()))
+        columns, rows = (
+            np.atleast_2d((along - first) / RELIEF_GRAIN).astype(np.float32)
+            for along, first in zip((x, y), corner[:2], strict=True)
+        )
+        return cv2.remap(heights, columns, rows, cv2.INTER_LINEAR).reshape(x.shape)
+
+    def heights_at(self, points: np.ndarray) -> np.ndarray:
+        """`height` at points (n, 2), at a cost that does not follow their bounding box."""
+        return np.zeros(len(points)) if self.flat else np.array([self.height(*p) for p in points])
+
+    def lattice(self, least: ArrayLike, most: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        """Heights, `RELIEF_GRAIN` apart, that cover a box; and (x, y, 0) of the first of them."""
+        left, low = np.floor_divide(least, RELIEF_GRAIN).astype(int).tolist()
+        right, high = (np.floor_divide(most, RELIEF_GRAIN).astype(int) + 2).tolist()
+        heights = _joined(partial(_relief, self), left, right, low, high)
+        return heights, np.array([left, low, 0]) * RELIEF_GRAIN
+
+
+def _joined(
+    patch: Callable[[int, int], np.ndarray], left: int, right: int, low: int, high: int
+) -> np.ndarray:
+    rows = range(low - low % _PATCH, high, _PATCH)
+    columns = range(left - left % _PATCH, right, _PATCH)
+    bands = patch(columns[0], rows[0]).shape[2:]
+    picture = np.empty((high - low, right - left, *bands), np.float32)
+    for row, column in product(rows, columns):
+        part = patch(column, row)[
+            max(low - row, 0) : high - row, max(left - column, 0) : right - column
+        ]
+        target = picture[max(row - low, 0) :, max(column - left, 0) :]
+        target[: part.shape[0], : part.shape[1]] = part
+    return picture
+
+
+@lru_cache(maxsize=32)
+def _relief(seabed: Seabed, column: int, row: int) -> np.ndarray:
+    square, key = Square(column, row, _PATCH), 1000 * seabed.seed
+    hills = fractal(square, (0, 0, 0, 0, 0.25, 1.05, 1.8), key + 100)  # of unit variance
+    knolls = np.clip(3 * fractal(square, (0, 0, 0, 0.5, 0.9), key + 120) - 2.2, 0, 1.5)
+    return seabed.relief * hills + seabed.outcrops * np.sin(knolls) ** 2
 
 
 @lru_cache(maxsize=128)

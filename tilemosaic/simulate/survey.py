@@ -18,6 +18,7 @@ START_TIME = 1_750_000_000.0
 FRAME_RATE = 10.0
 CRS = "EPSG:32631"  # of the navigation log
 ORIGIN = (510_000.0, 5_800_000.0)  # easting and northing of the seabed's origin: the North Sea
+WATER_DEPTH = 20.0  # metres over the seabed's mean level
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,11 +26,13 @@ class Survey:
     """Frames are made when they are read, and are the same each time."""
 
     frames: Frames
-    transform: np.ndarray  # (frames, 3, 3): the true poses
+    transform: np.ndarray  # (frames, 3, 3): the true poses, on the seabed's mean level
     altitude: np.ndarray  # the true ones in metres, recorded or not; NaN for a camera
     scene: Seabed
     map_unit: tuple[float, float]  # metres east for a unit of the map's x, and north for y
     levels: tuple[float, float]  # the sample values of a black and of a white seabed
+    position: np.ndarray  # (frames, 3): the sensor's, in the seabed's metres east, north and up
+    rotation: np.ndarray  # (frames, 3, 3): from the sensor's axes to those
 
     @property
     def poses(self) -> Poses:
@@ -40,6 +43,10 @@ class Survey:
         black, white = self.levels
         east, north = np.multiply(x, self.map_unit[0]), np.multiply(y, self.map_unit[1])
         return black + (white - black) * self.scene.sample(east, north)
+
+    def height(self, x: ArrayLike, y: ArrayLike) -> np.ndarray:
+        """The seabed's height in metres, at map positions."""
+        return self.scene.height(np.multiply(x, self.map_unit[0]), np.multiply(y, self.map_unit[1]))
 
     def write_poses(self, path: Path) -> Path:
         """Write the true poses as a table for `--poses`."""
@@ -63,12 +70,12 @@ class Survey:
         `metres` and `degrees` are the standard deviations of its position and heading errors.
         """
         fixes = np.unique([*range(0, len(self.frames), every), len(self.frames) - 1])
-        sensor = self.frames.sensors[0]
-        under = (0, 0) if sensor.y_up else sensor.outline.mean(axis=0)
-        position = self.transform[fixes, :2] @ (*under, 1) * self.map_unit + ORIGIN
-        forward = self.transform[fixes, :2, 1] * self.map_unit * (1 if sensor.y_up else -1)
+        position = self.position[fixes, :2] + ORIGIN
+        starboard = self.rotation[fixes, :2, 0]
         rng = np.random.default_rng(seed)
-        heading = rng.normal(np.degrees(np.arctan2(*forward.T)), degrees) % 360
+        heading = (
+            rng.normal(np.degrees(np.arctan2(-starboard[:, 1], starboard[:, 0])), degrees) % 360
+        )
         columns = [self.frames.table["time"][fixes], *rng.normal(position, metres).T, heading]
         return _write_table(path, ["time", "easting", "northing", "heading"], columns)
 
@@ -86,12 +93,12 @@ class Simulated:
         return hashlib.sha256(pickle.dumps(values)).hexdigest()
 
 
-def frames_of(source: Source, sensor: Sensor, altitude: np.ndarray) -> Frames:
-    """One recording at `FRAME_RATE`, with a frame for each recorded altitude."""
-    time = START_TIME + np.arange(len(altitude)) / FRAME_RATE
-    return Frames.of(
-        [source], [sensor], len(time), format="simulated", time=time, altitude=altitude
-    )
+def frames_of(source: Source, sensor: Sensor, count: int, **recorded: np.ndarray) -> Frames:
+    """One recording at `FRAME_RATE`. `recorded` are further columns of its table."""
+    frames = Frames.of([source], [sensor], count, format="simulated")
+    for name, values in {"time": START_TIME + np.arange(count) / FRAME_RATE, **recorded}.items():
+        frames.table[name] = values
+    return frames
 
 
 def _write_table(path: Path, names: Sequence[str], columns: Sequence[np.ndarray]) -> Path:

@@ -42,6 +42,18 @@ def pan(frames: int = 120, *, degrees: float = 120.0) -> np.ndarray:
     return similarity(angle=-np.radians(np.linspace(0, degrees, frames)))
 
 
+def attitude(track: np.ndarray, pitch: np.ndarray, roll: np.ndarray) -> np.ndarray:
+    """Rotations (frames, 3, 3) from starboard, forward and up to east, north and up.
+
+    The vehicle rolls starboard down about its level course, and what it carries is pitched up about
+    the starboard axis. Both are in radians.
+    """
+    heading = similarity(angle=np.arctan2(track[:, 1, 0], track[:, 0, 0]))
+    about_forward = np.roll(similarity(angle=roll), 2, axis=(-2, -1))
+    about_starboard = np.roll(similarity(angle=pitch), 1, axis=(-2, -1))
+    return heading @ about_forward @ about_starboard
+
+
 def sway(frames: int, *, period: float, seed: ArrayLike) -> np.ndarray:
     """A smooth, irregular swing of standard deviation 1 and a typical `period` in frames."""
     rng = np.random.default_rng(np.asarray(seed))
