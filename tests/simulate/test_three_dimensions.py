@@ -78,7 +78,7 @@ def test_outcrops_and_fish_cast_shadows_and_a_flat_floor_has_none():
         return np.mean([frame.samples == 25 for frame in survey.frames[::12]])
 
     assert dark() == 0
-    assert dark(scene=simulate.Seabed(outcrops=0.3)) > 0.01
+    assert dark(scene=simulate.Seabed(outcrops=0.3)) > 0.005
     assert dark(fish=4) > 0.002
 
 

@@ -96,7 +96,7 @@ def _joined(
 def _relief(seabed: Seabed, column: int, row: int) -> np.ndarray:
     square, key = Square(column, row, _PATCH), 1000 * seabed.seed
     hills = fractal(square, (0, 0, 0, 0, 0.25, 1.05, 1.8), key + 100)  # of unit variance
-    knolls = np.clip(3 * fractal(square, (0, 0, 0, 0.5, 0.9), key + 120) - 2.2, 0, 1.5)
+    knolls = np.clip(3 * fractal(square, (0, 0, 0, 0.5, 0.9), key + 120) - 1.7, 0, 1.5)
     return seabed.relief * hills + seabed.outcrops * np.sin(knolls) ** 2
 
 
