@@ -20,6 +20,7 @@ from tilemosaic.fusion.weighing import Blend, bell_for
 from tilemosaic.geometry.frame import Frame
 from tilemosaic.geometry.grid import Window
 from tilemosaic.geometry.matrices import similarity
+from tilemosaic.geometry.projection import Projection
 from tilemosaic.geometry.sensor import Raster
 from tilemosaic.photometry.light import Light
 from tilemosaic.refinement.attraction import potts_beta
@@ -92,7 +93,11 @@ def ours(frames: np.ndarray, shifts: np.ndarray, method: Method, **psf: float) -
     """Fuse, tune and refine as a run does, on a lattice whose pixels are the picture's."""
     sensor = Raster(shape=frames.shape[1:])
     views = [
-        View(Frame(frame, sensor), similarity(*SCALE * shift, zoom=SCALE), Light.even(sensor))
+        View(
+            Frame(frame, sensor),
+            Projection(sensor, similarity(*SCALE * shift, zoom=SCALE)),
+            Light.even(sensor),
+        )
         for frame, shift in zip(frames, shifts, strict=True)
     ]
     rows, columns = SCALE * np.array(sensor.shape)

@@ -12,6 +12,7 @@ from tilemosaic.fusion.weighing import Blend, feather
 from tilemosaic.geometry.frame import Frame
 from tilemosaic.geometry.grid import Window
 from tilemosaic.geometry.matrices import project, similarity
+from tilemosaic.geometry.projection import Projection
 from tilemosaic.geometry.sensor import Polar, Raster
 from tilemosaic.photometry.homomorphic import illumination
 from tilemosaic.photometry.light import Light, Shading
@@ -26,7 +27,7 @@ FAN = Polar(
 
 def view(samples, pose, sensor=None):
     sensor = sensor or Raster(shape=samples.shape[:2], bands=(*samples.shape, 1)[2])
-    return View(Frame(samples, sensor), pose, Light.even(sensor))
+    return View(Frame(samples, sensor), Projection(sensor, pose), Light.even(sensor))
 
 
 def fused(views, window, blend=MEAN):
@@ -129,7 +130,7 @@ def test_map_approximates_the_exact_kalman_recursion(shift, tolerance):
             gain = covariance @ w / (w @ covariance @ w + 0.02**2 / feather(sensor)[row, column])
             mean -= gain * (w @ mean - samples[row, column])
             covariance -= np.outer(gain, w @ covariance)
-        views.append(View(Frame(samples, sensor), pose, light))
+        views.append(View(Frame(samples, sensor), Projection(sensor, pose), light))
     picture, _ = fused(views, Window(0, 0, 16, 16), Blend(level=1))
     np.testing.assert_allclose(picture[0, :side, :side], mean.reshape(side, side), atol=tolerance)
 

@@ -7,7 +7,7 @@ from tilemosaic.geometry.matrices import similarity
 from tilemosaic.geometry.sensor import Polar, Raster
 from tilemosaic.photometry.levelling import level
 from tilemosaic.photometry.light import Shading
-from tilemosaic.photometry.measurement import Thumbnails, find_stripes
+from tilemosaic.photometry.measurement import LightSamples, find_stripes
 from tilemosaic.photometry.thumbnails import sharpness
 from tilemosaic.photometry.trust import best_view, trust
 
@@ -25,7 +25,7 @@ def levelled(scene, corners, gains, shading):
         Frame(np.float32(scene[y : y + 96, x : x + 96] * gain * shading), SENSOR)
         for (x, y), gain in zip(corners, gains, strict=True)
     ]
-    seen = Thumbnails.of(frames, similarity(*np.transpose(corners)))
+    seen = LightSamples.of(frames, similarity(*np.transpose(corners)))
     smooth, exposure, _ = level(seen, np.zeros(len(frames), int), decibels=False)
     return Shading(smooth[0]).draw(SENSOR)[0], np.exp(exposure[:, 0, 0])
 

@@ -12,6 +12,7 @@ from tilemosaic.fusion.weighing import Blend, bell_for
 from tilemosaic.geometry.frame import Frame
 from tilemosaic.geometry.grid import Window
 from tilemosaic.geometry.matrices import similarity
+from tilemosaic.geometry.projection import Projection
 from tilemosaic.geometry.sensor import Raster
 from tilemosaic.photometry.light import Light
 from tilemosaic.refinement.refine import refine
@@ -33,7 +34,7 @@ def psnr(found, truth, where=np.s_[..., 20:-20, 20:-20]):
 def view(samples, pose, *, acoustic=False):
     bands = samples.shape[2] if samples.ndim == 3 else 1
     sensor = Raster(shape=samples.shape[:2], bands=bands, acoustic=acoustic)
-    return View(Frame(samples, sensor), pose, Light.even(sensor))
+    return View(Frame(samples, sensor), Projection(sensor, pose), Light.even(sensor))
 
 
 def through_lens(truth, scale, sigma):

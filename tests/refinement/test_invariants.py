@@ -24,7 +24,10 @@ def ragged(method, name):
     views = frames_of(picture(name), scale=2, count=6, noise=12, shift=30)
     for each in views:
         each.frame.samples[20:60, 30:70] = np.nan
-    stack = Stack([each._replace(pose=similarity(-48, -112) @ each.pose) for each in views], WHOLE)
+    stack = Stack(
+        [each._replace(projection=each.projection.moved(similarity(-48, -112))) for each in views],
+        WHOLE,
+    )
     parameters = stack.parameters(method)
     return stack, parameters, stack.tile(WHOLE, parameters)
 

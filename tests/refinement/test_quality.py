@@ -10,6 +10,7 @@ from tests.refinement.stacks import SIDE, Stack, frames_of, picture, psnr, view
 from tilemosaic.fusion.accumulation import View
 from tilemosaic.geometry.frame import Frame
 from tilemosaic.geometry.matrices import project, similarity
+from tilemosaic.geometry.projection import Projection
 from tilemosaic.geometry.sensor import Polar
 from tilemosaic.photometry.light import Light
 from workflows import martins_table
@@ -113,7 +114,13 @@ def test_a_sonars_psf_turns_with_its_view(heading):
         at = project(pose, rays).astype(np.float32)
         echo = cv2.remap(truth, at, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
         beams = cv2.GaussianBlur(echo, (9, 1), 1.5)[:, 1::3] + rng.normal(0, 10, sensor.shape)
-        views.append(View(Frame(beams.astype(np.float32), sensor), pose, Light.even(sensor)))
+        views.append(
+            View(
+                Frame(beams.astype(np.float32), sensor),
+                Projection(sensor, pose),
+                Light.even(sensor),
+            )
+        )
     assert Stack(views).gain(truth) > 2.5
 
 

@@ -9,7 +9,8 @@ from tilemosaic.fusion.accumulation import Accumulator, View, prepare
 from tilemosaic.fusion.weighing import Blend, Rule
 from tilemosaic.geometry.frame import Frame
 from tilemosaic.geometry.grid import Lattice, Window
-from tilemosaic.geometry.matrices import Model, project, similarity
+from tilemosaic.geometry.matrices import Model, similarity
+from tilemosaic.geometry.projection import Projection
 from tilemosaic.geometry.sensor import Polar, Sensor
 from tilemosaic.photometry.light import Light
 from tilemosaic.pipeline.settings import ModelChoice, Settings
@@ -117,14 +118,16 @@ class LiveMosaic:
         self._tracker = Tracker(usual if model == "auto" else model)
 
     def _fuse(self, frame: Frame, pose: np.ndarray) -> np.ndarray:
-        view = View(frame, self._lattice.from_map @ pose, Light.even(frame.sensor))
-        weighted = prepare(view, self._blend)
-        under = Window.around(project(view.pose, weighted.outline)).coarser(TILE)
+        view = View(
+            frame, Projection(frame.sensor, self._lattice.from_map @ pose), Light.even(frame.sensor)
+        )
+        samples, warp = prepare(view, self._blend)
+        under = Window.around(warp.corners).coarser(TILE)
         for row, column in np.ndindex(under.shape):
             tile = Window((under.top + row) * TILE, (under.left + column) * TILE, TILE, TILE)
             if tile not in self._tiles:
                 self._tiles[tile] = Accumulator.empty(tile, frame.sensor.bands)
-            self._tiles[tile].add(weighted, view.pose, self._blend)
+            self._tiles[tile].add(samples, warp, self._blend)
         return pose
 
     def _window(self) -> Window:

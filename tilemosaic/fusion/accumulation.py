@@ -12,10 +12,12 @@ from tilemosaic.fusion.sums import CELL, Cell, Sums, noise_kept
 from tilemosaic.fusion.weighing import Blend, weigh
 from tilemosaic.geometry.frame import Frame
 from tilemosaic.geometry.grid import Window
+from tilemosaic.geometry.projection import Projection
 from tilemosaic.photometry.light import Light
-from tilemosaic.warp.resample import splat
-from tilemosaic.warp.samples import Weighted, reduce
-from tilemosaic.warp.scanline import bounds, place_outline
+from tilemosaic.warp.heights import Heights
+from tilemosaic.warp.resample import draw
+from tilemosaic.warp.samples import reduce
+from tilemosaic.warp.scanline import NO_HEIGHTS, Warp, bounds, warp_of
 
 ASSUMED_FREEDOM = 0.002  # the share of a cell's weight with which `Blend.noise` has a say
 
@@ -24,8 +26,13 @@ class View(NamedTuple):
     """A frame with all that is needed to add it."""
 
     frame: Frame
-    pose: np.ndarray  # from the frame's plane to lattice (column, row)
+    projection: Projection  # from lattice (column, row)
     light: Light
+
+    @property
+    def pose(self) -> np.ndarray:
+        """The projection's flat form."""
+        return self.projection.pose
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +40,7 @@ class Accumulator:
     """The running sums of one aligned window. Those of different frames can be added together."""
 
     window: Window
-    planes: np.ndarray  # as `splat` fills them, about `Blend.level`
+    planes: np.ndarray  # as `draw` fills them, about `Blend.level`
     spread: np.ndarray  # as `add_spread` fills it
 
     @classmethod
@@ -41,9 +48,12 @@ class Accumulator:
         planes = np.zeros((2 + 2 * bands, *window.shape), np.float32)
         return cls(window, planes, np.zeros((4, *window.coarser(PATCH).shape)))
 
-    def add(self, frame: Weighted, pose: np.ndarray, blend: Blend) -> None:
-        splat(frame, pose, self.window.top, self.window.left, blend.bell, self.planes)
-        add_spread(frame, pose, self.window.top, self.window.left, self.spread)
+    def add(
+        self, samples: np.ndarray, warp: Warp, blend: Blend, heights: np.ndarray = NO_HEIGHTS
+    ) -> None:
+        top, left = self.window.top, self.window.left
+        draw(samples, warp, top, left, blend.bell, heights, self.planes)
+        add_spread(samples, warp, top, left, heights, self.spread)
 
     def merge(self, other: "Accumulator") -> None:
         self.planes[...] += other.planes
@@ -69,18 +79,22 @@ def accumulate(
 ) -> list[Accumulator]:
     """Sum frames in the order given, so that any tiling gives the same result."""
     accumulators = [Accumulator.empty(window, bands) for window in windows]
+    heights = Heights()
     for view in views:
-        frame = prepare(view, blend)
-        left, top, right, bottom = bounds(place_outline(frame.outline, view.pose))
+        samples, warp = prepare(view, blend)
+        left, top, right, bottom = bounds(warp.corners)
         for accumulator, window in zip(accumulators, windows, strict=True):
             beside = right < window.left or left > window.right
             if not (beside or bottom < window.top or top > window.bottom):
-                accumulator.add(frame, view.pose, blend)
+                accumulator.add(samples, warp, blend, heights.under(window, view.projection))
     return accumulators
 
 
-def prepare(view: View, blend: Blend) -> Weighted:
-    return reduce(weigh(view.frame, view.light, blend), view.frame.sensor, *merging(view))
+def prepare(view: View, blend: Blend) -> tuple[np.ndarray, Warp]:
+    """A frame's `Weighted.samples`, and the warp to them."""
+    merged = merging(view)
+    frame = reduce(weigh(view.frame, view.light, blend), view.frame.sensor, *merged)
+    return frame.samples, warp_of(view.projection.reduced(*merged))
 
 
 def merging(view: View) -> tuple[int, int]:

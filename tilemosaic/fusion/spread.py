@@ -4,32 +4,23 @@ import numpy as np
 
 from tilemosaic.compiled import compiled, compiled_brief
 from tilemosaic.fusion.sums import CELL
-from tilemosaic.warp.samples import Weighted
-from tilemosaic.warp.scanline import (
-    RUN,
-    bounds,
-    inverse_from,
-    place_outline,
-    span,
-    to_plane,
-    to_samples,
-)
+from tilemosaic.warp.scanline import RUN, Warp, bounds, origin_of, span, take_heights, to_samples
 
 PATCH = 2 * CELL  # the spread changes slowly, so it is measured once for this many pixels
 
 
 @compiled_brief
-def add_spread(frame: Weighted, pose: np.ndarray, top: int, left: int, sums: np.ndarray) -> None:
+def add_spread(
+    samples: np.ndarray, warp: Warp, top: int, left: int, heights: np.ndarray, sums: np.ndarray
+) -> None:
     """Add a frame's weight, and xx, xy and yy of its J J', to patch `sums` (4, rows, columns).
 
     J takes a step of one sample to lattice pixels. Just those patches count that hold a pixel of
     the frame's outline, so it does not matter whether a tile is given frames that miss it.
     """
-    corners = place_outline(frame.outline, pose)
-    x_low, y_low, _, y_high = bounds(corners)
-    x_origin, y_origin = int(x_low // PATCH) * PATCH, int(y_low // PATCH) * PATCH
-    a, b, c, d, e, f, g, h, i = inverse_from(pose, x_origin + CELL, y_origin + CELL)
-    points, last_row = np.empty((3, 2 * RUN), np.float32), int((y_high - top) // PATCH)
+    corners, matrix, lens = warp
+    (x_origin, y_origin), y_high = origin_of(corners), bounds(corners)[3]
+    points, last_row = np.empty((3, 3 * RUN), np.float32), int((y_high - top) // PATCH)
     for y in range(max((y_origin - top) // PATCH, 0), min(last_row + 1, sums.shape[1])):
         low, high = 2.0**40, -(2.0**40)
         for line in range(PATCH):
@@ -37,17 +28,13 @@ def add_spread(frame: Weighted, pose: np.ndarray, top: int, left: int, sums: np.
             low, high = min(low, enters), max(high, leaves)
         last = min(int((high - left) // PATCH) + 1, sums.shape[2])
         for x in range(max(int((np.ceil(low) - left) // PATCH), 0), last, RUN):
-            count, across = min(RUN, last - x), x + (left - x_origin) // PATCH
+            count, row, column = min(RUN, last - x), y * PATCH + CELL, x * PATCH + CELL
             for probe in range(3):  # the patch's centre, a pixel to its right, and one below
-                right, below = probe == 1, probe == 2
-                inverse = (
-                    a * PATCH, b, c + a * right + b * below,
-                    d * PATCH, e, f + d * right + e * below,
-                    g * PATCH, h, i + g * right + h * below,
-                )  # fmt: skip
-                to_plane(inverse, across, y * PATCH + top - y_origin, count, points[probe])
-                to_samples(frame.lens, count, points[probe])
-            _add_run(frame.samples, points, count, sums, y, x)
+                across, down = left + column + (probe == 1), top + row + (probe == 2)
+                run = points[probe]
+                take_heights(heights, row, column, PATCH, count, run)
+                to_samples(matrix, lens, across - x_origin, down - y_origin, PATCH, count, run)
+            _add_run(samples, points, count, sums, y, x)
 
 
 @compiled

@@ -19,12 +19,13 @@ from tilemosaic.photometry.homomorphic import illumination
 from tilemosaic.photometry.light import Light, Shading, exposure_terms
 from tilemosaic.warp.resample import BELL, NARROW
 from tilemosaic.warp.samples import Weighted, clear_rim
-from tilemosaic.warp.scanline import ZERO, lens_of
+from tilemosaic.warp.scanline import ONE, ZERO, lens_of
 
 Rule = Literal["map", "msnr", "mean"]
 
 FEATHER = 0.12  # the share of a frame's width over which its weight fades out
 LEAST_FEATHER = 0.01
+THREE = np.float32(3)
 PRIOR = np.float32(1e-4)  # the paper's v0 / V0: samples lit far below its root tend to the mean
 DIM_COUNTS, DIM_SLOPE = 40.0, 13.0  # a decibel sample this far under the brightest weighs 1/4
 
@@ -53,7 +54,7 @@ def weigh(frame: Frame, light: Light, blend: Blend) -> Weighted:
     """A frame's levelled values, less `blend.level`, with their weights."""
     sensor = frame.sensor
     if blend.rule == "map":
-        shading, base, rows = _weights(light.shading, sensor, blend.best_view)
+        shading, base, rows, first = _weights(light.shading, sensor, blend.best_view)
     else:
         light = Light.even(sensor)
         shading, _ = _fixed_parts(light.shading, _at_surface(sensor), 0.0)
@@ -61,6 +62,7 @@ def weigh(frame: Frame, light: Light, blend: Blend) -> Weighted:
         if blend.rule == "msnr":
             base *= np.maximum(illumination(frame), 1e-6)
         rows = np.ones(sensor.shape[0], np.float32)
+        first = np.full(sensor.shape[1], -np.inf, np.float32)
     mirrored = frame.samples.strides[1] < 0  # as a sonar's beams are stored; it saves a copy
     values = np.ascontiguousarray(frame.samples[:, ::-1] if mirrored else frame.samples)
     values = values.reshape(*sensor.shape, sensor.bands)
@@ -71,14 +73,25 @@ def weigh(frame: Frame, light: Light, blend: Blend) -> Weighted:
     )
     level, trust = np.float32(blend.level), np.float32(light.trust)
     _level(
-        values, mirrored, shading, down, across, sensor.decibels, base, rows, trust, level, samples
+        values,
+        mirrored,
+        shading,
+        down,
+        across,
+        sensor.decibels,
+        base,
+        rows,
+        first,
+        trust,
+        level,
+        samples,
     )
     return Weighted(samples, *lens_of(sensor))
 
 
 @lru_cache(maxsize=4)
 def _weights(shading: Shading, sensor: Sensor, best_view: float) -> tuple[np.ndarray, ...]:
-    return *_fixed_parts(shading, _at_surface(sensor), best_view), _row_weights(sensor)
+    return *_fixed_parts(shading, _at_surface(sensor), best_view), *_row_weights(sensor)
 
 
 def _at_surface(sensor: Sensor) -> Sensor:
@@ -130,16 +143,15 @@ def _fade(depth: np.ndarray, width: float) -> np.ndarray:
     return np.maximum(share**2 * (3 - 2 * share), LEAST_FEATHER).astype(np.float32)
 
 
-def _row_weights(sensor: Sensor) -> np.ndarray:
-    """A sonar's rows count by their samples for each area, and fade into the water column."""
+def _row_weights(sensor: Sensor) -> tuple[np.ndarray, np.ndarray]:
+    """A sonar's rows count by their samples for each area; and each beam fades in from a row."""
     count = sensor.shape[0]
     if not isinstance(sensor, Polar):
-        return np.ones(count, np.float32)
+        return np.ones(count, np.float32), np.full(sensor.shape[1], -np.inf, np.float32)
     slant = sensor.start + sensor.step * np.arange(count)
-    on_surface = sensor.valid[:, 0]
     density = slant[count // 2] / np.maximum(slant, slant[-1] / 4)
-    fade = 1 if on_surface[0] else _fade(np.cumsum(on_surface) - 1, count)
-    return (density * fade * on_surface).astype(np.float32)
+    first = sensor.first_rows - (0 if sensor.altitude else np.inf)
+    return density.astype(np.float32), first.astype(np.float32)
 
 
 @compiled_brief
@@ -164,6 +176,7 @@ def _level(
     additive: bool,
     base: np.ndarray,
     rows: np.ndarray,
+    first: np.ndarray,
     trust: np.float32,
     level: np.float32,
     samples: np.ndarray,
@@ -172,10 +185,12 @@ def _level(
     height, width, bands = values.shape
     raw, out = values.reshape(-1), samples.reshape(-1)
     line, known = np.empty(width, np.float32), np.empty(width, np.float32)
+    fading = np.float32(1 / max(FEATHER * height, 1))
     for row in range(np.uint64(height)):
         start, row_weight = np.int64(row) * width * bands, rows[row] * trust
         for column in range(width):
-            known[column] = base[row, column] * row_weight
+            share = min(max((np.float32(row) - first[column]) * fading, ZERO), ONE)
+            known[column] = base[row, column] * row_weight * share * share * (THREE - share - share)
         for i in range(width * bands if raw.itemsize > 2 else 0):
             if not np.isfinite(raw[np.uint64(start + i)]):
                 known[width - 1 - i // bands if mirrored else i // bands] = 0

@@ -8,7 +8,7 @@ import numpy as np
 
 from tilemosaic.geometry.grid import Grid, Window
 from tilemosaic.geometry.matrices import project
-from tilemosaic.geometry.sensor import Polar, Sensor
+from tilemosaic.geometry.sensor import Sensor
 
 BATCH = 8192  # frames whose polygons are held at one time
 
@@ -21,13 +21,18 @@ class Footprints:
     sensor: np.ndarray  # (frames,) position in `sensors`
     altitude: np.ndarray  # (frames,) NaN where unknown
     transform: np.ndarray  # (frames, 3, 3) from the frame's plane; NaN where unplaced
+    overhang: np.ndarray | float = 0.0  # (frames,) as in `Poses`
 
     def moved(self, matrix: np.ndarray) -> Self:
         return replace(self, transform=matrix @ self.transform)
 
     def take(self, positions: np.ndarray) -> Self:
-        rows = (column[positions] for column in (self.sensor, self.altitude, self.transform))
-        return type(self)(self.sensors, *rows)
+        columns = self.sensor, self.altitude, self.transform, self._overhangs
+        return type(self)(self.sensors, *(column[positions] for column in columns))
+
+    @property
+    def _overhangs(self) -> np.ndarray:
+        return np.broadcast_to(self.overhang, len(self.sensor))
 
     def polygons(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Batches of placed frames: their positions, and their corners (frames, corners, 2)."""
@@ -35,11 +40,8 @@ class Footprints:
             batch = start + np.flatnonzero(np.isfinite(self.transform[start : start + BATCH, 0, 0]))
             for index in np.unique(self.sensor[batch]):
                 frames, sensor = batch[self.sensor[batch] == index], self.sensors[index]
-                outline = sensor.outline
-                if isinstance(sensor, Polar):
-                    altitude = self.altitude[frames]
-                    outline = sensor.outlines(np.where(altitude > 0, altitude, sensor.altitude))
-                yield frames, project(self.transform[frames], outline)
+                flat = project(self.transform[frames], sensor.outlines(self.altitude[frames]))
+                yield frames, enlarged(flat, self._overhangs[frames, None, None])
 
     def boxes(self) -> np.ndarray:
         """The least x and y and the greatest x and y of each frame; NaN where unplaced."""
@@ -68,6 +70,11 @@ class Footprints:
                 tiles.tolist(), np.split(owner[order], starts[1:]), strict=False
             )
         }
+
+
+def enlarged(polygons: np.ndarray, share: np.ndarray | float) -> np.ndarray:
+    """Polygons (..., corners, 2), each larger by a share about the mean of its corners."""
+    return polygons + share * (polygons - polygons.mean(axis=-2, keepdims=True))
 
 
 def _cells_touched(corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,16 +1,29 @@
 """Sensors: where each sample of a frame lies in the frame's plane."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from functools import lru_cache
-from typing import Self
+from functools import cached_property, lru_cache
+from typing import NamedTuple, Self
 
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tilemosaic.geometry.matrices import project, similarity
+
 ARC_SEGMENTS = 6
+
+
+class Intrinsics(NamedTuple):
+    """How a picture is formed, in its own pixels. A polar sonar needs none."""
+
+    focal_length: float = np.nan  # of a rendered fan: its pixels for each map unit
+    centre_x: float = np.nan  # the principal point
+    centre_y: float = np.nan
+    k1: float = 0.0  # radial distortion, by the second and the fourth power of the tangent
+    k2: float = 0.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +34,7 @@ class Sensor(ABC):
     bands: int = 1
     acoustic: bool = False  # a sonar: speckled, and a fixed scale from frame to frame
     decibels: bool = False  # values are logarithmic, so illumination is an offset
+    focal_length: float | None = None  # of a camera, in pixels, if it is recorded
 
     @abstractmethod
     def to_plane(self, column: ArrayLike, row: ArrayLike) -> np.ndarray:
@@ -29,6 +43,26 @@ class Sensor(ABC):
     @abstractmethod
     def to_samples(self, points: np.ndarray) -> np.ndarray:
         """Fractional (column, row) of plane positions (..., 2)."""
+
+    @abstractmethod
+    def image_of(self, offsets: np.ndarray, intrinsics: Intrinsics) -> np.ndarray:
+        """Fractional (column, row) of points (..., 3) in the sensor's `measuring_axes`."""
+
+    def measuring_axes(self, rotation: np.ndarray) -> np.ndarray:
+        """The columns starboard, ahead and up, from those (..., 3, 3) of the sensor's housing.
+
+        A sonar measures no elevation, so its pitch is taken out: ahead is then along the surface.
+        """
+        if not self.acoustic:
+            return rotation
+        starboard, handedness = rotation[..., 0], np.linalg.det(rotation)[..., None]
+        ahead = np.sign(handedness) * np.cross((0, 0, 1), starboard)
+        ahead /= np.linalg.norm(ahead, axis=-1, keepdims=True)
+        return np.stack([starboard, ahead, np.sign(handedness) * np.cross(starboard, ahead)], -1)
+
+    def outlines(self, altitude: np.ndarray) -> np.ndarray:
+        """`outline` at each of many altitudes, as (..., corners, 2); NaN is the sensor's own."""
+        return np.broadcast_to(self.outline, (*np.shape(altitude), *self.outline.shape))
 
     @abstractmethod
     def reduced(self, rows: int, columns: int) -> Self:
@@ -64,6 +98,16 @@ class Sensor(ABC):
         """Whether the plane's y axis points up when the scene is shown unmirrored."""
         return False
 
+    @property
+    def nadir(self) -> tuple[float, float]:
+        """The point of the plane under a level sensor."""
+        return 0.0, 0.0
+
+    @property
+    def forward(self) -> tuple[float, float]:
+        """The unit vector of the plane along which the sensor faces."""
+        return 0.0, 1.0
+
 
 @dataclass(frozen=True, kw_only=True)
 class Fan:
@@ -71,6 +115,10 @@ class Fan:
 
     apex: tuple[float, float]  # x, y in pixels: the point under the sonar
     direction: float = 0.0  # of the middle beam, in radians clockwise from up the picture
+
+    def to_picture(self, zoom: float) -> np.ndarray:
+        """The matrix from the sonar's starboard and ahead, at `zoom` pixels for each unit."""
+        return similarity(*self.apex, self.direction, zoom) @ np.diag([1.0, -1.0, 1.0])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,7 +129,6 @@ class Raster(Sensor):
     block: tuple[int, int] = (1, 1)  # rows and columns of pixels in one sample
     fan: Fan | None = None
     metres_per_pixel: float | None = None
-    focal_length: float | None = None  # in pixels
 
     def masked(self, valid: np.ndarray) -> Self:
         """The same sensor, showing the surface only where `valid`."""
@@ -93,6 +140,18 @@ class Raster(Sensor):
 
     def to_samples(self, points: np.ndarray) -> np.ndarray:
         return (points + 0.5) / self.block[::-1] - 0.5
+
+    def image_of(self, offsets: np.ndarray, intrinsics: Intrinsics) -> np.ndarray:
+        focal_length, *centre, k1, k2 = intrinsics
+        if self.fan:
+            return self.to_samples(project(self.fan.to_picture(focal_length), slanted(offsets)))
+        depth = np.where(offsets[..., 1:2] > 0, offsets[..., 1:2], np.nan)
+        tangents = offsets[..., ::2] * (1, -1) / depth
+        radius2 = np.square(tangents).sum(axis=-1, keepdims=True)
+        radius2 = np.minimum(radius2, widest_tangent2(k1, k2))
+        return self.to_samples(
+            focal_length * tangents * (1 + radius2 * (k1 + radius2 * k2)) + centre
+        )
 
     def reduced(self, rows: int, columns: int) -> Self:
         height, width = self.shape[0] // rows, self.shape[1] // columns
@@ -123,36 +182,57 @@ class Raster(Sensor):
     def metres_per_unit(self) -> float | None:
         return self.metres_per_pixel
 
+    @property
+    def nadir(self) -> tuple[float, float]:
+        x, y = self.to_plane((self.shape[1] - 1) / 2, (self.shape[0] - 1) / 2).tolist()
+        return self.fan.apex if self.fan else (x, y)
+
+    @property
+    def forward(self) -> tuple[float, float]:
+        direction = self.fan.direction if self.fan else 0.0
+        return math.sin(direction), -math.cos(direction)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Polar(Sensor):
     """A sonar's own samples: a row for each range, nearest first, and a column for each beam.
 
     Its plane is in metres on the surface, from the point under the sonar: x to starboard,
-    y forward.
+    y forward. A beam is a cone about the sonar's cross axis, so x is slant range * sin(bearing).
     """
 
     start: float  # slant range of the centre of row 0
     step: float  # slant range from row to row
     bearings: tuple[float, ...]  # of each column, in radians to starboard, rising
     altitude: float = 0.0  # distance from the surface
+    pings: int = 1  # that make up a frame; beam b, counted from starboard, is of ping b % pings
+    ping_period: float = 0.0  # seconds from one of them to the next
     acoustic: bool = True
 
     def to_plane(self, column: ArrayLike, row: ArrayLike) -> np.ndarray:
-        ground = self.ground_range(row, self.altitude)
         bearing = np.interp(np.asarray(column), *_beam_table(self.bearings))
-        return np.stack([ground * np.sin(bearing), ground * np.cos(bearing)], axis=-1)
+        return _on_surface(self.slant_range(row), bearing, self.altitude)
 
     def to_samples(self, points: np.ndarray) -> np.ndarray:
-        x, y = points[..., 0], points[..., 1]
+        below = np.full_like(points[..., :1], self.altitude, float)
+        return self.image_of(np.concatenate([points, below], axis=-1), Intrinsics())
+
+    def image_of(self, offsets: np.ndarray, intrinsics: Intrinsics) -> np.ndarray:
+        x, y = np.moveaxis(slanted(offsets), -1, 0)
         column = np.interp(np.arctan2(x, y), *_beam_table(self.bearings)[::-1])
-        row = (np.sqrt(x**2 + y**2 + self.altitude**2) - self.start) / self.step
-        return np.stack([column, row], axis=-1)
+        return np.stack([column, (np.hypot(x, y) - self.start) / self.step], axis=-1)
+
+    def slant_range(self, row: ArrayLike) -> np.ndarray:
+        return np.maximum(self.start + self.step * np.asarray(row), 0)
+
+    @property
+    def first_rows(self) -> np.ndarray:
+        """For each beam, the fractional row at which it first reaches the surface."""
+        return (self.altitude * _secants(self.bearings) - self.start) / self.step
 
     def ground_range(self, row: ArrayLike, altitude: ArrayLike) -> np.ndarray:
         """Distance along the surface; 0 for rows in the water column."""
-        slant = np.maximum(self.start + self.step * np.asarray(row), 0)
-        return np.sqrt(np.maximum(slant**2 - np.square(altitude), 0))
+        return np.sqrt(np.maximum(self.slant_range(row) ** 2 - np.square(altitude), 0))
 
     def reduced(self, rows: int, columns: int) -> Self:
         height, width = self.shape[0] // rows, self.shape[1] // columns
@@ -163,23 +243,30 @@ class Polar(Sensor):
             start=self.start + self.step * (rows - 1) / 2,
             step=self.step * rows,
             bearings=tuple(bearings.tolist()),
+            pings=self.pings if columns == 1 else 1,
         )
 
     def outlines(self, altitude: ArrayLike) -> np.ndarray:
-        """`outline` at each of many altitudes, as (..., corners, 2)."""
-        near_corners, far_arc = _unit_fan(self.bearings)
-        near, far = (self.ground_range(row, altitude) for row in (-0.5, self.shape[0] - 0.5))
-        parts = np.multiply.outer(far, far_arc), np.multiply.outer(near, near_corners)
-        return np.concatenate(parts, axis=-2)
+        altitude = np.where(np.greater(altitude, 0), altitude, self.altitude)[..., None]
+        sides = np.interp([-0.5, self.shape[1] - 0.5], *_beam_table(self.bearings))
+        near, far = self.slant_range([-0.5, self.shape[0] - 0.5])
+        nearest = np.clip(altitude / abs(np.cos(sides)), near, far)
+        port, starboard = np.moveaxis(_on_surface(far, sides, altitude), -2, 0)
+        first, last = (np.arctan2(end[..., 0], end[..., 1]) for end in (port, starboard))
+        angles = np.linspace(first, last, ARC_SEGMENTS + 1, axis=-1)
+        # The far arc is held by a chain of tangents.
+        radius = self.ground_range(self.shape[0] - 0.5, altitude)
+        radius = radius / np.cos((angles[..., 1:2] - angles[..., :1]) / 2)
+        arc = radius[..., None] * np.stack([np.sin(angles), np.cos(angles)], axis=-1)
+        return np.concatenate([arc, _on_surface(nearest, sides, altitude)[..., ::-1, :]], axis=-2)
 
-    @property
+    @cached_property
     def outline(self) -> np.ndarray:
         return self.outlines(self.altitude)
 
     @property
     def valid(self) -> np.ndarray:
-        on_surface = self.ground_range(np.arange(self.shape[0]), self.altitude) > 0
-        return np.broadcast_to(on_surface[:, None], self.shape)
+        return np.arange(self.shape[0])[:, None] > self.first_rows
 
     @property
     def spacing(self) -> tuple[float, float]:
@@ -229,9 +316,25 @@ def _beam_table(bearings: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
 
 
 @lru_cache(maxsize=32)
-def _unit_fan(bearings: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """The near corners of a fan of radius 1, and a chain of tangents around its far arc."""
-    sides = np.interp([-0.5, len(bearings) - 0.5], *_beam_table(bearings))
-    angles = np.linspace(sides[0], sides[1], ARC_SEGMENTS + 1)
-    arc = np.stack([np.sin(angles), np.cos(angles)], axis=1)
-    return arc[[-1, 0]], arc / np.cos((angles[1] - angles[0]) / 2)
+def _secants(bearings: tuple[float, ...]) -> np.ndarray:
+    return 1 / abs(np.cos(bearings))
+
+
+def _on_surface(slant: ArrayLike, bearing: np.ndarray, altitude: ArrayLike) -> np.ndarray:
+    """Where beams meet a level surface; on the cross axis for those that do not reach it."""
+    across, along = np.multiply(slant, np.sin(bearing)), np.multiply(slant, np.cos(bearing))
+    ahead = np.copysign(np.sqrt(np.maximum(along**2 - np.square(altitude), 0)), along)
+    return np.stack(np.broadcast_arrays(across, ahead), axis=-1)
+
+
+def slanted(offsets: np.ndarray) -> np.ndarray:
+    """Points (..., 3) turned about a sonar's cross axis into its own plane, as it sees them."""
+    x, y, z = np.moveaxis(offsets, -1, 0)
+    return np.stack([x, np.copysign(np.hypot(y, z), y)], axis=-1)
+
+
+@lru_cache(maxsize=32)
+def widest_tangent2(k1: float, k2: float) -> float:
+    """The squared tangent beyond which a lens's polynomial would fold back into the picture."""
+    turns = np.roots([5 * k2, 3 * k1, 1])
+    return float(min(turns[np.isreal(turns) & (turns.real > 0)].real, default=1e6))

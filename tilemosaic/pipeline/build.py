@@ -61,7 +61,7 @@ def build(
         )
     lattice, layout = plan.grid.lattice, Layout(plan.grid, plan.bands, poses.crs)
     blend = calibrations[0].blend(settings.blend, lattice)
-    scene = Scene(frames, lattice.from_map @ steps[-1][1].transform, Lighting.joined(lightings))
+    scene = Scene(frames, steps[-1][1], lattice, Lighting.joined(lightings))
     footprints = footprints_of(*steps[0]).moved(lattice.from_map)
     parameters = tune(work, footprints, plan.grid, partial(map, scene.take), blend, settings)
 

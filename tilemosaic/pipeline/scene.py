@@ -1,16 +1,19 @@
 """Placed frames, in the form that a task is sent."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from tilemosaic.fusion.accumulation import View
 from tilemosaic.geometry.footprints import Footprints
+from tilemosaic.geometry.grid import Lattice, Window
 from tilemosaic.geometry.poses import Poses
 from tilemosaic.photometry.light import Lighting
 from tilemosaic.readers.frames import Frames
+
+SURFACE_MARGIN = 0.25  # of a footprint: the kernel works on whole runs of pixels, past its outline
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,20 +21,44 @@ class Scene(Sequence[View]):
     """A lazy sequence of views."""
 
     frames: Frames
-    poses: np.ndarray  # (frames, 3, 3) to the lattice
+    poses: Poses
+    lattice: Lattice
     lighting: Lighting
 
     def __len__(self) -> int:
         return len(self.frames)
 
     def __getitem__(self, position: int) -> View:  # type: ignore[override]
-        return View(self.frames[position], self.poses[position], self.lighting[position])
+        frame = self.frames[position]
+        projection = self.poses.projection(position, frame.sensor).moved(self.lattice.from_map)
+        return View(frame, projection, self.lighting[position])
 
     def take(self, positions: np.ndarray) -> Self:
-        frames, lighting = self.frames.take(positions), self.lighting.take(positions)
-        return type(self)(frames, self.poses[positions], lighting)
+        frames, poses = placed_part(self.frames, self.poses, positions)
+        return type(self)(frames, poses, self.lattice, self.lighting.take(positions))
+
+
+def placed_part(frames: Frames, poses: Poses, positions: np.ndarray) -> tuple[Frames, Poses]:
+    """Some frames with their poses, and only the surface that lies under them."""
+    frames, poses = frames.take(positions), replace(poses, links=poses.links[:0]).take(positions)
+    if poses.surface is None or not poses.placed.any():
+        return frames, replace(poses, surface=None)
+    boxes = footprints_of(frames, poses).boxes()[poses.placed]
+    low, high = boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)
+    margin = SURFACE_MARGIN * (boxes[:, 2:] - boxes[:, :2]).max()
+    return frames, replace(poses, surface=poses.surface.within(low - margin, high + margin))
+
+
+def surface_under(scene: Scene, window: Window) -> tuple[object, ...]:
+    """Where a window's pixels lie on the map and how high, for a fingerprint."""
+    if scene.poses.surface is None:
+        return (scene.lattice,)
+    ends = np.array([axis[[0, -1]] for axis in scene.lattice.centres(window)])
+    part = scene.poses.surface.within(ends.min(axis=1), ends.max(axis=1))
+    return scene.lattice, part.spacing, part.knots, part.height
 
 
 def footprints_of(frames: Frames, poses: Poses) -> Footprints:
     """On the map."""
-    return Footprints(frames.sensors, frames.table["sensor"], poses.altitude, poses.transform)
+    columns = frames.table["sensor"], poses.altitude, poses.transform, poses.overhang
+    return Footprints(frames.sensors, *columns)

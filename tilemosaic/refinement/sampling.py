@@ -13,7 +13,6 @@ import numpy as np
 from tilemosaic.fusion.accumulation import View, merging
 from tilemosaic.fusion.weighing import Blend
 from tilemosaic.geometry.grid import Window
-from tilemosaic.geometry.matrices import project
 from tilemosaic.refinement.parameters import Parameters
 from tilemosaic.refinement.patches import Patch
 
@@ -52,8 +51,8 @@ def _phases(window: Window, views: Sequence[View]) -> tuple[np.ndarray, np.ndarr
     pixels += window.left, window.top
     phases, insides = [], []
     for view in views:
-        sensor = view.frame.sensor.reduced(*merging(view))
-        at = sensor.to_samples(project(np.linalg.inv(view.pose), pixels))
+        projection = view.projection.reduced(*merging(view))
+        sensor, at = projection.sensor, np.nan_to_num(projection.to_samples(pixels), nan=-1)
         phases.append(at % 1)
         inside = ((at > -0.5) & (at < np.array(sensor.shape[::-1]) - 0.5)).all(axis=1)
         insides.append(np.column_stack([inside, inside]))

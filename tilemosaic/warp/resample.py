@@ -14,14 +14,18 @@ from tilemosaic.compiled import compiled, prefetch
 from tilemosaic.geometry.grid import ALIGNMENT
 from tilemosaic.warp.samples import Weighted
 from tilemosaic.warp.scanline import (
+    BEAMS,
+    KIND,
     ONE,
     RUN,
+    TERMS,
     ZERO,
+    Warp,
     bounds,
-    inverse_from,
-    place_outline,
+    flat_warp,
+    origin_of,
     span,
-    to_plane,
+    take_heights,
     to_samples,
 )
 
@@ -47,26 +51,38 @@ def splat(
     bell: tuple[float, float, float],
     sums: np.ndarray,
 ) -> None:
-    """Add a frame to the float32 `sums` of the window whose first pixel is (`top`, `left`).
+    """`draw` for a flat `pose`, which maps the frame's plane to lattice (column, row)."""
+    warp = flat_warp(frame.lens, frame.outline, pose)
+    draw(frame.samples, warp, top, left, bell, np.empty((0, 0), np.float32), sums)
 
-    `pose` maps the frame's plane to lattice (column, row). The planes of `sums` are the weight and
-    each band's weighted sum; if there are twice as many, the frame's squared weight and each band's
-    weighted square follow. The window's width is a multiple of `ALIGNMENT`. A pixel gets the same
-    bits whatever window it is in.
+
+@compiled
+def draw(
+    samples: np.ndarray,
+    warp: Warp,
+    top: int,
+    left: int,
+    bell: tuple[float, float, float],
+    heights: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """Add `Weighted.samples` to float32 `sums` of the window whose first pixel is (`top`, `left`).
+
+    The planes of `sums` are the weight and each band's weighted sum; if there are twice as many,
+    the frame's squared weight and each band's weighted square follow. `heights` are those of the
+    window's pixels, or `NO_HEIGHTS`. The window's width is a multiple of `ALIGNMENT`. A pixel gets
+    the same bits whatever window it is in.
     """
-    bands, rows, columns, _ = frame.samples.shape
-    corners = place_outline(frame.outline, pose)
-    x_low, y_low, _, y_high = bounds(corners)
-    # Counting from the frame's own corner keeps float32 exact enough, and the window out of it.
-    x_origin, y_origin = int(x_low), int(y_low)
-    inverse = inverse_from(pose, x_origin, y_origin)
-    flat, cell_count = frame.samples.reshape(-1), rows * columns
+    bands, rows, columns, _ = samples.shape
+    corners, matrix, lens = warp
+    (x_origin, y_origin), y_high = origin_of(corners), bounds(corners)[3]
+    flat, cell_count = samples.reshape(-1), rows * columns
     pairs = as_strided(flat[:4].view(NEIGHBOURS), (bands * cell_count - 1,), (8,))
     buffer = np.empty(15 * RUN + LINE, np.float32)
     buffer = buffer[LINE - np.int64(buffer.ctypes.data) // 4 % LINE :]
     shares, taps = buffer[: 6 * RUN], buffer[6 * RUN : 14 * RUN]
     cells, fetched = buffer[14 * RUN :].view(np.uint32), taps.view(NEIGHBOURS)
-    ahead = _cells_ahead(frame, inverse)
+    ahead = _cells_ahead(samples, warp)
     for y in range(max(y_origin - top, 0), min(int(y_high) - top + 1, sums.shape[1])):
         low, high = span(corners, y + top)
         first = max(int(low) - left, 0) // ALIGNMENT * ALIGNMENT
@@ -76,8 +92,8 @@ def splat(
             for plane in range(len(sums) if sums.size > CACHED else 0):
                 for i in range(x, x + count, LINE):
                     prefetch(sums, (plane * sums.shape[1] + y) * sums.shape[2] + i)
-            to_plane(inverse, x + left - x_origin, y + top - y_origin, count, shares)
-            to_samples(frame.lens, count, shares)
+            take_heights(heights, y, x, 1, count, shares)
+            to_samples(matrix, lens, x + left - x_origin, y + top - y_origin, 1, count, shares)
             _locate(rows, columns, bell, count, cells, shares)
             for band in range(bands):
                 for i in range(0, count if ahead else 0, LINE):
@@ -88,12 +104,14 @@ def splat(
 
 
 @compiled
-def _cells_ahead(frame: Weighted, inverse: tuple[float, ...]) -> int:
+def _cells_ahead(samples: np.ndarray, warp: Warp) -> int:
     """From a cell of a large picture to the one that is needed a few rows later; otherwise 0."""
-    if frame.samples.size <= CACHED or len(frame.lens) > 4:
+    _, matrix, lens = warp
+    if samples.size <= CACHED or lens[KIND] == BEAMS or not abs(matrix[3, 3]) > 1e-9:
         return 0
-    rows, columns = inverse[4] * frame.lens[0], inverse[1] * frame.lens[2]
-    return int(LOOK_AHEAD * rows) * frame.samples.shape[2] + int(LOOK_AHEAD * columns)
+    rows, columns = matrix[1, 1] * lens[TERMS + 4], matrix[0, 1] * lens[TERMS]
+    ahead = LOOK_AHEAD / matrix[3, 3]
+    return int(ahead * rows) * samples.shape[2] + int(ahead * columns)
 
 
 @compiled

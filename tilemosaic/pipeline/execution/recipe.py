@@ -12,12 +12,13 @@ from dask.task_spec import List, Task, TaskRef
 from tilemosaic.fusion import accumulation
 from tilemosaic.fusion.sums import CELL, Sums
 from tilemosaic.fusion.weighing import Blend
-from tilemosaic.geometry.grid import Window
+from tilemosaic.geometry.grid import Lattice, Window
+from tilemosaic.geometry.poses import Poses
 from tilemosaic.photometry.light import Lighting
 from tilemosaic.pipeline.execution.graphs import Graph
 from tilemosaic.pipeline.execution.work import Work
 from tilemosaic.pipeline.plan import Plan
-from tilemosaic.pipeline.scene import Scene
+from tilemosaic.pipeline.scene import Scene, placed_part
 from tilemosaic.pipeline.stages.light.exposure import Exposures, Results
 from tilemosaic.readers.frames import Frames
 from tilemosaic.refinement import refine as refinement
@@ -58,9 +59,11 @@ class Recipe:
 
     def scene(self, positions: np.ndarray) -> Callable[[Results], Scene]:
         """Some frames, once the results of their blocks of exposures are given."""
-        sample, to_lattice = self.exposures.sample, self.plan.grid.lattice.from_map
-        frames, poses = sample.frames.take(positions), sample.poses.transform[positions]
-        return partial(_scene, frames, to_lattice @ poses, self.exposures.lighting_of(positions))
+        sample = self.exposures.sample
+        frames, poses = placed_part(sample.frames, sample.poses, positions)
+        return partial(
+            _scene, frames, poses, self.plan.grid.lattice, self.exposures.lighting_of(positions)
+        )
 
     def scenes_now(self, work: Work, groups: list[np.ndarray]) -> list[Scene]:
         blocks = self.exposures.blocks_of(np.concatenate(groups))
@@ -87,9 +90,13 @@ def graph_of_sums(recipe: Recipe) -> Graph:
 
 
 def _scene(
-    frames: Frames, poses: np.ndarray, lighting: Callable[[Results], Lighting], results: Results
+    frames: Frames,
+    poses: Poses,
+    lattice: Lattice,
+    lighting: Callable[[Results], Lighting],
+    results: Results,
 ) -> Scene:
-    return Scene(frames, poses, lighting(results))
+    return Scene(frames, poses, lattice, lighting(results))
 
 
 def _fuse(

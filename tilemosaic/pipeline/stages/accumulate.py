@@ -12,7 +12,7 @@ from tilemosaic.fusion.weighing import Blend
 from tilemosaic.geometry.grid import Window
 from tilemosaic.pipeline.execution.work import Task, Work
 from tilemosaic.pipeline.plan import Plan
-from tilemosaic.pipeline.scene import Scene
+from tilemosaic.pipeline.scene import Scene, surface_under
 from tilemosaic.store.layer import Layer, write_tiles
 from tilemosaic.store.layout import CELLS, SUMS
 from tilemosaic.store.receipts import Arrays, Receipt, fingerprint
@@ -25,9 +25,14 @@ def tile_fingerprints(plan: Plan, scene: Scene, blend: Blend) -> dict[Window, st
     """Of all that goes into each tile's sums."""
     lighting, digests = scene.lighting, scene.frames.digests()
     shadings = np.array([fingerprint(*vars(each).values()) for each in lighting.shadings], "S8")
-    columns = digests, scene.poses, shadings[lighting.shading], lighting.exposure, lighting.trust
+    columns = digests, scene.poses.geometry, shadings[lighting.shading], lighting.exposure
     return {
-        tile: fingerprint(tile, astuple(blend), *(column[frames] for column in columns))
+        tile: fingerprint(
+            tile,
+            astuple(blend),
+            *(column[frames] for column in (*columns, lighting.trust)),
+            *surface_under(scene, tile),
+        )
         for tile, frames in plan.tiles.items()
     }
 

@@ -12,7 +12,7 @@ from tilemosaic.geometry.grid import Grid, Window
 from tilemosaic.pipeline.execution.batches import evenly_spaced
 from tilemosaic.pipeline.execution.work import Work
 from tilemosaic.pipeline.plan import BLOCK, Plan
-from tilemosaic.pipeline.scene import Scene
+from tilemosaic.pipeline.scene import Scene, surface_under
 from tilemosaic.pipeline.settings import Settings
 from tilemosaic.pipeline.stages.accumulate import read_sums
 from tilemosaic.refinement.refine import Parameters, refine
@@ -40,7 +40,10 @@ def tune(
     sample = list(zip(windows, scenes_of(list(windows.values())), strict=True))
     frames = sample[0][1].frames
     psf = settings.psf or frames.psf
-    inputs = [(window, scene.frames.digests(), scene.poses) for window, scene in sample]
+    inputs = [
+        (window, scene.frames.digests(), scene.poses.geometry, *surface_under(scene, window))
+        for window, scene in sample
+    ]
     name = fingerprint(settings.refine, psf, astuple(blend), *(x for each in inputs for x in each))
     choose = partial(tuning.choose_parameters, settings.refine, sample, blend=blend, psf=psf)
     task = partial(_chosen, partial(choose, sensor=frames.sensor(0)))

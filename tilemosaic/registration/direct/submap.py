@@ -15,7 +15,7 @@ from tilemosaic.registration.direct.align import align
 from tilemosaic.registration.direct.pyramid import Pyramid
 from tilemosaic.warp.resample import TENT, splat
 from tilemosaic.warp.samples import Weighted, weighted
-from tilemosaic.warp.scanline import place_outline
+from tilemosaic.warp.scanline import place_outline, plane_lens
 
 COARSE_DOUBT = 6.0  # standard errors by which a coarse level must move a frame to be heeded
 STEPS = 6  # at most, on each level
@@ -67,8 +67,7 @@ class Level:
         """The level as the kernel reads it, in the submap's plane."""
         raster = Raster(shape=self.sums.shape[1:])
         samples, _, outline = weighted(self.values[None], self.sums[0] * share, raster)
-        x, y = (1 - start / self.size for start in self.corner)
-        lens = np.array([1 / self.size, y, 1 / self.size, x], np.float32)
+        lens = plane_lens(*self.corner, self.size)
         return Weighted(samples, lens, project(self.to_plane, outline))
 
     def cropped(self) -> "Level":

@@ -58,6 +58,15 @@ class Anchors:
         }
         return replace(fixes, **rows)
 
+    def after_fixes(self, fixes: Fixes) -> Fixes:
+        """The inverse of `before_fixes`."""
+        rows: dict[str, Any] = {
+            name: values[len(self.known) :]
+            for name, values in vars(fixes).items()
+            if isinstance(values, np.ndarray)
+        }
+        return replace(fixes, **rows)
+
     def fixed(self, nodes: Nodes) -> Poses:
         """A row for each node: where it lies if it is an anchor."""
         known, frames = self.known, np.flatnonzero(nodes.of_frame[: len(self.known)] >= 0)
@@ -73,6 +82,7 @@ class Anchors:
         if self.earlier is None:
             return poses
         old = self.earlier[1]
-        both = old.followed_by(poses.take(np.arange(len(self.known), len(poses))))
+        new = poses.take(np.arange(len(self.known), len(poses)))
+        both = old.followed_by(replace(new, links=new.links[:0], outvoted=new.outvoted[:0]))
         position = np.concatenate([self.positions, np.arange(len(old), len(both))])
-        return replace(both, links=np.concatenate([old.links, position[poses.links]]))
+        return both.linked_as(poses, position)

@@ -1,7 +1,7 @@
 """The registration stage: from frames to poses, by whichever route suits them."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from tilemosaic.pipeline.execution.work import Work
 from tilemosaic.pipeline.jobs.request import Part
 from tilemosaic.pipeline.settings import Settings
 from tilemosaic.pipeline.stages.register.anchors import Anchors
+from tilemosaic.pipeline.stages.register.cameras import adjust_cameras
 from tilemosaic.pipeline.stages.register.closing import Arrangement, link_submaps
 from tilemosaic.pipeline.stages.register.polishing import polish
 from tilemosaic.pipeline.stages.register.probing import (
@@ -21,6 +22,7 @@ from tilemosaic.pipeline.stages.register.probing import (
 )
 from tilemosaic.pipeline.stages.register.tracking import track
 from tilemosaic.readers.frames import Frames
+from tilemosaic.readers.reopening import in_one
 from tilemosaic.registration.graph.solve import solve
 from tilemosaic.registration.links import Links, Nodes
 from tilemosaic.registration.navigation.fixes import Fixes, fixes_for
@@ -29,6 +31,13 @@ from tilemosaic.registration.placement import Placement, place
 Mapped = tuple[Frames, Poses]  # frames that are on the map already
 WELL_TRACKED = 0.8  # if a camera's largest segment holds less of its frames, features get a try
 MOST_RETRIED = 2000  # frames
+
+
+class Registered(NamedTuple):
+    """Flat poses of all frames so far, and the calibrated navigation of the new ones."""
+
+    poses: Poses
+    fixes: Fixes | None
 
 
 def register_part(work: Work, part: Part, settings: Settings, earlier: Mapped | None) -> Poses:
@@ -44,15 +53,19 @@ def register_part(work: Work, part: Part, settings: Settings, earlier: Mapped | 
     if fixes is not None and "altitude" not in part.entry.read:
         frames = frames.at_altitude(fixes.altitude)
     frames, notes = estimate_altitudes(work, frames)
-    poses = _by_best_route(work, frames, fixes, settings, earlier)
+    poses, fixes = _by_best_route(work, frames, fixes, settings, earlier)
     if not poses.placed[-len(frames) :].any():
         raise _nothing_placed(frames, poses.reason[-len(frames) :])
-    return replace(poses, notes=poses.notes + notes)
+    poses, first = replace(poses, notes=poses.notes + notes), len(poses) - len(frames)
+    frames = in_one([earlier[0], frames]) if earlier else frames
+    if frames.sensors[0].acoustic:
+        return poses
+    return adjust_cameras(work, frames, poses, first, fixes, settings)
 
 
 def _by_best_route(
     work: Work, frames: Frames, fixes: Fixes | None, settings: Settings, earlier: Mapped | None
-) -> Poses:
+) -> Registered:
     def survey(*, tracked: bool) -> _Survey:
         return _Survey.of(work, frames, fixes, Anchors.of(earlier, single=not tracked))
 
@@ -70,9 +83,11 @@ def _by_best_route(
     if settings.register == "direct":
         return survey(tracked=True).by_tracking(given or model or "similarity")
     tries = [survey(tracked=True).by_tracking(given or model)] if model else []
-    if not tries or (_joined(tries[0], frames) < WELL_TRACKED and len(frames) <= MOST_RETRIED):
+    if not tries or (
+        _joined(tries[0].poses, frames) < WELL_TRACKED and len(frames) <= MOST_RETRIED
+    ):
         tries.append(survey(tracked=False).by_features(given, kim=False))
-    return max(tries, key=lambda poses: _joined(poses, frames))
+    return max(tries, key=lambda each: _joined(each.poses, frames))
 
 
 def _joined(poses: Poses, frames: Frames) -> float:
@@ -93,7 +108,7 @@ class _Survey:
     def of(cls, work: Work, frames: Frames, fixes: Fixes | None, anchors: Anchors) -> Self:
         return cls(work, anchors.before(frames), fixes and anchors.before_fixes(fixes), anchors)
 
-    def by_tracking(self, model: Model) -> Poses:
+    def by_tracking(self, model: Model) -> Registered:
         work, frames, anchors = self.work, self.frames, self.anchors
         tracked = track(work, frames, model, anchors.groups, anchors.known.transform)
         held = anchors.fixed(tracked.nodes)
@@ -114,7 +129,7 @@ class _Survey:
         local, quality = polish(work, frames, tracked, placement, model, len(anchors.known))
         return self._poses(placement, local=local, quality=quality, damaged=tracked.damaged)
 
-    def by_features(self, model: Model | None, *, kim: bool) -> Poses:
+    def by_features(self, model: Model | None, *, kim: bool) -> Registered:
         from tilemosaic.pipeline.stages.register.features import feature_route
 
         held = len(self.anchors.known)
@@ -124,7 +139,7 @@ class _Survey:
         placement = self._placed(route.nodes, route.links, route.model)
         return self._poses(placement, quality=route.quality, damaged=route.damaged)
 
-    def alone(self) -> Poses:
+    def alone(self) -> Registered:
         outline = self.frames.sensor(0).outline
         box = np.hstack([outline.min(axis=0), outline.max(axis=0)])
         nodes = Nodes(np.zeros(1, int), np.eye(3)[None], box[None])
@@ -141,9 +156,10 @@ class _Survey:
             fixed=self.anchors.fixed(nodes) if self.anchors.groups else None,
         )
 
-    def _poses(self, placement: Placement, **measured: np.ndarray) -> Poses:
+    def _poses(self, placement: Placement, **measured: np.ndarray) -> Registered:
         altitude = self.frames.table["altitude"].astype(float)
-        return self.anchors.merged(placement.poses(altitude=altitude, **measured))
+        poses = self.anchors.merged(placement.poses(altitude=altitude, **measured))
+        return Registered(poses, placement.fixes and self.anchors.after_fixes(placement.fixes))
 
 
 def _fixes(part: Part, settings: Settings, earlier: Poses | None) -> Fixes | None:
