@@ -97,7 +97,7 @@ def test_the_spread_of_a_sonar_grows_with_range_and_turns_with_the_view():
     ].cells
     along, _, across = np.sqrt(abs(cells[Cell.SPREAD_XX :, 0, 20:] / cells[Cell.WEIGHT, 0, 20:]))
     ground = (np.arange(20, 60) // 2 * 16) / 100
-    np.testing.assert_allclose(across, 100 * ground * 2 / 63, rtol=0.03)
+    np.testing.assert_allclose(across, 100 * np.hypot(ground, FAN.altitude) * 2 / 63, rtol=0.03)
     np.testing.assert_allclose(along, 5 * np.hypot(ground, 1.2) / ground, rtol=0.03)
 
 

@@ -20,11 +20,11 @@ def fan(degrees=30, altitude=0.0):
 def test_a_sonar_sample_lies_at_its_ground_range_and_to_starboard():
     x, y = fan(altitude=3).to_plane(47, 60)  # 5 m of slant range
     assert np.hypot(x, y) == pytest.approx(4)
-    assert np.degrees(np.arctan2(x, y)) == pytest.approx(15)
+    assert np.degrees(np.arcsin(x / 5)) == pytest.approx(15)
 
 
 def test_the_water_column_is_not_valid():
-    assert fan(altitude=3.01).valid[:, 0].argmax() == 21
+    assert fan(altitude=3.01).valid[:, 24].argmax() == 21
 
 
 @given(st.floats(10, 170), st.floats(0, 5), st.integers(1, 4), st.integers(1, 4))

@@ -250,6 +250,8 @@ class Polar(Sensor):
         altitude = np.where(np.greater(altitude, 0), altitude, self.altitude)[..., None]
         sides = np.interp([-0.5, self.shape[1] - 0.5], *_beam_table(self.bearings))
         near, far = self.slant_range([-0.5, self.shape[0] - 0.5])
+        widest = np.where(altitude > 0, np.arccos(np.minimum(altitude / far, 1)), np.pi)
+        sides = np.clip(sides, -widest, widest)  # beams beyond this never reach the surface
         nearest = np.clip(altitude / abs(np.cos(sides)), near, far)
         port, starboard = np.moveaxis(_on_surface(far, sides, altitude), -2, 0)
         first, last = (np.arctan2(end[..., 0], end[..., 1]) for end in (port, starboard))

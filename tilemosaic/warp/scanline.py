@@ -99,11 +99,15 @@ def plane_lens(x: float, y: float, pixel: float) -> np.ndarray:
 
 @lru_cache(maxsize=32)
 def _beam_polynomial(bearings: tuple[float, ...]) -> np.ndarray:
-    """The padded column from tan(bearing / 2), which needs no arc tangent and suits wide fans."""
+    """The padded column from tan(bearing / 2), which needs no arc tangent and suits wide fans.
+
+    The least and the greatest tangent at which it holds follow its coefficients.
+    """
     tangents = np.tan(np.array(bearings) / 2)
     degree = min(BEAM_DEGREE, len(bearings) - 1)
     fit = np.polyfit(tangents, np.arange(len(bearings)) + 1, degree)
-    return np.pad(fit, (BEAM_DEGREE - degree, 0))
+    ends = np.pad(tangents, 1, "reflect", reflect_type="odd")[[0, -1]]
+    return np.concatenate([np.zeros(BEAM_DEGREE - degree), fit, ends])
 
 
 @compiled_brief
@@ -221,12 +225,13 @@ def _to_beams(lens: np.ndarray, count: int, points: np.ndarray) -> None:
     row_step, row_start = lens[TERMS], lens[TERMS + 1]
     c7, c6, c5, c4 = lens[TERMS + 2], lens[TERMS + 3], lens[TERMS + 4], lens[TERMS + 5]
     c3, c2, c1, c0 = lens[TERMS + 6], lens[TERMS + 7], lens[TERMS + 8], lens[TERMS + 9]
+    port, starboard = lens[TERMS + 10], lens[TERMS + 11]
     for i in range(count):
         x, y, z = points[i], points[RUN + i], points[2 * RUN + i]
         along2 = y * y + z * z
         slant = np.sqrt(along2 + x * x)
         t = x / (slant + np.copysign(np.sqrt(along2), y))
         column = ((((((c7 * t + c6) * t + c5) * t + c4) * t + c3) * t + c2) * t + c1) * t + c0
-        # Far outside the fan the polynomial may turn back; only its rising part counts.
-        points[i] = column if (column - c0) * t >= ZERO else -ONE
+        # Outside the fan the polynomial may turn back.
+        points[i] = column if (t >= port) & (t <= starboard) else -ONE
         points[RUN + i] = row_step * slant + row_start
