@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from tests.registration.graphs import TIES, gap, lawn_mower, measured, with_wrong
 from tilemosaic.geometry.matrices import GENERATORS, project, similarity
 from tilemosaic.registration.graph.fits import fit
-from tilemosaic.registration.graph.forest import challengers, spanning
+from tilemosaic.registration.graph.forest import contested_bridges, spanning
 from tilemosaic.registration.graph.packing import boxes_on_map, laid_apart
 from tilemosaic.registration.graph.solve import solve
 from tilemosaic.registration.links import Links
@@ -96,7 +96,7 @@ def test_each_component_lies_in_the_plane_of_its_first_node():
 
 @quick
 @given(seeds)
-def test_challengers_are_the_pairs_that_would_mend_the_loss_of_a_bridge(seed):
+def test_contested_bridges_count_the_pairs_that_would_mend_the_loss_of_a_bridge(seed):
     rng = np.random.default_rng(seed)
     pairs, others = np.split(np.array([rng.choice(12, 2, replace=False) for _ in range(20)]), [13])
 
@@ -104,7 +104,7 @@ def test_challengers_are_the_pairs_that_would_mend_the_loss_of_a_bridge(seed):
         return np.equal(*spanning(12, pairs, np.zeros(12, bool))[1][others.T]).sum()
 
     cut_off = [joined(pairs) - joined(np.delete(pairs, row, axis=0)) for row in range(len(pairs))]
-    assert challengers(12, pairs, others).tolist() == cut_off
+    assert contested_bridges(12, pairs, others).tolist() == cut_off
 
 
 @quick

@@ -1,7 +1,7 @@
 """The final solve: links and navigation give every node its place on the map."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,9 +12,12 @@ from tilemosaic.registration.graph.least_squares import NodePoses
 from tilemosaic.registration.graph.packing import box_around, boxes_on_map, laid_apart
 from tilemosaic.registration.graph.solve import solve
 from tilemosaic.registration.links import Links, Nodes
+from tilemosaic.registration.navigation.extrinsics import Extrinsics
 from tilemosaic.registration.navigation.fixes import Fixes
-from tilemosaic.registration.navigation.georeference import MIRROR, Georeference, georeference
-from tilemosaic.registration.navigation.sightings import Sightings, Stances
+from tilemosaic.registration.navigation.gating import ruled_out
+from tilemosaic.registration.navigation.georeference import Georeference, georeference
+from tilemosaic.registration.navigation.keyframes import Keyframes
+from tilemosaic.registration.navigation.unlinked import MIRROR
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,34 +90,40 @@ def place(
     `fixed` has a row for each node, not each frame. The nodes that it places keep their matrices
     and segments, and the map keeps its units and CRS, in which `fixes` must be.
     """
-    stances, mirror = Stances.of(sensors, sensor_of_frame), not sensors[0].y_up
+    extrinsics, mirror = Extrinsics.of(sensors, sensor_of_frame), not sensors[0].y_up
     old = Poses.of(np.full((len(nodes), 3, 3), np.nan), metric=False) if fixed is None else fixed
-    solution = solve(nodes, links, model, fixed=old.transform)
-    component, kept = solution.component, links.take(solution.kept)
+    believed = np.ones(len(links), bool)
+    if fixes is not None:
+        keyframes = Keyframes.of(nodes, extrinsics, fixes)
+        believed = ~ruled_out(nodes, links, keyframes, fixes, mirror=mirror)
+    solution = solve(nodes, links.take(believed), model, fixed=old.transform)
+    refused, believed[believed] = int((~believed).sum()), solution.kept
+    component, kept = solution.component, links.take(believed)
+    nodes, empty = _without_unlinked(nodes, kept, old.placed)
 
     def joined_to(some: np.ndarray) -> np.ndarray:
         return np.isin(component, component[some])
 
     anchored = joined_to(old.placed)
-    upright = _upright(solution.matrices, nodes, component, stances, mirror, anchored)
+    upright = _upright(solution.matrices, nodes, component, extrinsics, mirror, anchored)
     found = Georeference.nothing(upright, len(sensor_of_frame))
     if fixes is not None and (fixed is None or fixed.georeferenced.any()):
-        sightings = Sightings.of(nodes, stances, fixes)
+        keyframes = Keyframes.of(nodes, extrinsics, fixes)
         adrift = joined_to(old.placed & ~old.georeferenced)
         found = georeference(
             NodePoses(upright, nodes.boxes, model),
             kept,
             component,
             old.placed,
-            sightings=sightings.take(~adrift[sightings.node]),
-            stances=stances,
+            keyframes=keyframes.take(~adrift[keyframes.node]),
+            extrinsics=extrinsics,
             fixes=fixes,
             mirror=mirror,
         )
     found.alone[nodes.of_frame >= 0] = np.nan
     lone = np.flatnonzero(np.isfinite(found.alone[:, 0, 0]))
     navigated = bool(found.located.any() or len(lone))
-    scaled = bool(np.isfinite(stances.size).all())
+    scaled = bool(np.isfinite(extrinsics.size).all())
     earthbound = navigated and fixes is not None and not fixes.tripod
     metric = navigated or scaled if fixed is None else fixed.metric
     segment, alone_segment = _segments(nodes, component, found.located, len(lone), old)
@@ -125,7 +134,9 @@ def place(
         matrices = _at_one_scale(matrices, settled, found.alone[lone])
     outlines = np.array([box_around(sensor.outline) for sensor in sensors])[sensor_of_frame[lone]]
     taken = boxes_on_map(matrices, nodes.boxes)[settled], boxes_on_map(found.alone[lone], outlines)
-    matrices = laid_apart(matrices, nodes.boxes, np.where(settled, -1, segment), np.vstack(taken))
+    loose = np.where(settled | empty, -1, segment)
+    matrices = laid_apart(matrices, nodes.boxes, loose, np.vstack(taken))
+    free = ~anchored & ~empty
     return Placement(
         nodes=nodes,
         matrices=matrices,
@@ -136,28 +147,37 @@ def place(
         alone_georeferenced=earthbound,
         metric=metric,
         crs=fixes.crs if fixes and earthbound and fixed is None else old.crs,
-        kept=solution.kept,
+        kept=believed,
         pairs=kept.pairs,
-        notes=found.notes + _notes(fixes, component[~anchored], found.located[~anchored]),
+        notes=_notes(found.fixes or fixes, component[free], found.located[free], refused),
         fixes=found.fixes or fixes,
     )
+
+
+def _without_unlinked(nodes: Nodes, links: Links, held: np.ndarray) -> tuple[Nodes, np.ndarray]:
+    """Take out of its node a single frame that has no link left; also gives the emptied nodes."""
+    empty = np.bincount(nodes.of_frame + 1, minlength=len(nodes) + 1)[1:] == 1
+    empty &= ~held & (len(nodes.of_frame) > 1)
+    empty[links.pairs] = False
+    of_frame = np.where(np.append(empty, False)[nodes.of_frame], -1, nodes.of_frame)
+    return replace(nodes, of_frame=of_frame), empty
 
 
 def _upright(
     matrices: np.ndarray,
     nodes: Nodes,
     component: np.ndarray,
-    stances: Stances,
+    extrinsics: Extrinsics,
     mirror: bool,
     anchored: np.ndarray,
 ) -> np.ndarray:
     """The free components with y up, and in metres where the sensor gives a scale."""
     if not mirror:
         return matrices
-    frames = np.flatnonzero((nodes.of_frame >= 0) & np.isfinite(stances.size).all())
+    frames = np.flatnonzero((nodes.of_frame >= 0) & np.isfinite(extrinsics.size).all())
     node = nodes.of_frame[frames]
-    look = stances.take(frames).on_map(matrices[node] @ nodes.local[frames])[1]
-    logs = np.bincount(component[node], np.log(stances.size[frames] / abs(look)), len(nodes))
+    look = extrinsics.take(frames).on_map(matrices[node] @ nodes.local[frames])[1]
+    logs = np.bincount(component[node], np.log(extrinsics.size[frames] / abs(look)), len(nodes))
     zoom = np.exp(logs / np.bincount(component[node], minlength=len(nodes)).clip(1))[component]
     return np.where(anchored[:, None, None], matrices, similarity(zoom=zoom) @ MIRROR @ matrices)
 
@@ -188,15 +208,18 @@ def _at_one_scale(matrices: np.ndarray, settled: np.ndarray, others: np.ndarray)
     return np.where(settled[:, None, None], matrices, similarity(zoom=zoom) @ matrices)
 
 
-def _notes(fixes: Fixes | None, component: np.ndarray, located: np.ndarray) -> tuple[str, ...]:
+def _notes(
+    fixes: Fixes | None, component: np.ndarray, located: np.ndarray, refused: int
+) -> tuple[str, ...]:
     if fixes is None or np.isnan(fixes.position).all():
-        return ()
+        return fixes.notes if fixes else ()
     pieces, missed = len(np.unique(component[located])), len(np.unique(component[~located]))
     notes = {
         "With no positions given, the rotator is taken to stand on a tripod.": fixes.tripod
         and not missed,
+        f"Matches that contradict the positions, and were left out: {refused}.": refused,
         f"{pieces} pieces that share no view are joined only by navigation.": pieces > 1,
         f"Segments that are not georeferenced: {missed}. That takes positions, and either a track "
         "long enough to show the direction or a heading and a scale.": missed and not fixes.tripod,
     }
-    return tuple(note for note, applies in notes.items() if applies)
+    return fixes.notes + tuple(note for note, applies in notes.items() if applies)

@@ -65,8 +65,8 @@ def spanning(count: int, pairs: np.ndarray, joined: np.ndarray) -> tuple[np.ndar
     return used, np.array([find(node) for node in range(count)], int)
 
 
-def challengers(count: int, pairs: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """For each pair that lies on no loop, how many `others` span the same gap; 0 for the rest.
+def contested_bridges(count: int, pairs: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """For each pair that is a bridge of the graph, how many `others` cross its cut; else 0.
 
     Every pair outside a spanning forest marks its two ends alike: one of `pairs` with a random
     number, one of `others` with a bit of its own. As the leaves are cut off, the marks of a branch

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -10,7 +11,9 @@ from tilemosaic.geometry.matrices import GENERATORS, Model, jacobian, project, s
 from tilemosaic.registration.graph.fits import changed, lengths, motions
 from tilemosaic.registration.links import Links
 
-DENSE_UNKNOWNS = 700  # up to here, a dense solve is quicker than importing a sparse one
+if TYPE_CHECKING:
+    from scipy.sparse.linalg import SuperLU
+
 LARGEST_STEP = 0.4  # of a turn in radians, or of a zoom, shear or tilt
 CLIMB = 0.3  # the expected spread of the logarithm of a camera's height
 LEAST_TILT = 0.005  # nodes are taken to depart from square on by at least this much
@@ -28,6 +31,11 @@ class Term:
         """With a weight for each row (rows, 1), or for each residual."""
         root = np.sqrt(weights)
         return Term(self.nodes, self.residuals * root, self.slopes * root[..., None])
+
+    def between_nodes(self) -> "Term":
+        """Of a term of links, only what a change of one node against the other could explain."""
+        basis = np.linalg.qr(self.slopes[..., self.slopes.shape[2] // 2 :])[0].swapaxes(1, 2)
+        return Term(self.nodes, (basis @ self.residuals[..., None])[..., 0], basis @ self.slopes)
 
     @property
     def misfit(self) -> np.ndarray:
@@ -106,11 +114,13 @@ class NodePoses:
         slopes = np.broadcast_to(np.eye(8)[3] / CLIMB, (len(zoom), 1, 8))
         return Term(np.arange(len(zoom))[:, None], zoom[:, None] / CLIMB, slopes)
 
+    def regularised(self, terms: Sequence[Term]) -> list[Term]:
+        """With what the model needs besides `terms` to have one solution."""
+        return [*terms, self.square_on_term()] if len(GENERATORS[self.model]) > 4 else list(terms)
+
     def improved(self, terms: Sequence[Term], free: np.ndarray) -> tuple["NodePoses", float]:
         """One step in the changes that are `free` (nodes, changes), and its fall in chi-square."""
-        if free.shape[1] > 4:
-            terms = [*terms, self.square_on_term()]
-        step, fall = _step(terms, free)
+        step, fall = NormalEquations.of(self.regularised(terms), free).solve()
         step *= LARGEST_STEP / max(abs(step[:, 2:]).max(initial=0), LARGEST_STEP)
         step = np.pad(step, ((0, 0), (0, 8 - step.shape[1])))
         change = similarity(step[:, 0], step[:, 1], step[:, 2], np.exp(step[:, 3]))
@@ -121,39 +131,45 @@ class NodePoses:
         return NodePoses(matrices, self.boxes, self.model), fall
 
 
-def _step(terms: Sequence[Term], free: np.ndarray) -> tuple[np.ndarray, float]:
-    """Solve the normal equations."""
-    size = int(free.sum())
-    unknown = np.full(free.shape, size, np.int32)  # what is held goes to a spare row and column
-    unknown[free] = np.arange(size)
-    pull, entries = np.zeros(size + 1), []
-    for term in terms:
-        index = unknown[term.nodes].reshape(len(term.nodes), term.slopes.shape[2])
-        across = term.slopes.swapaxes(1, 2)
-        pull -= np.bincount(index.ravel(), (across @ term.residuals[..., None]).ravel(), size + 1)
-        blocks = np.broadcast_arrays(across @ term.slopes, index[:, :, None], index[:, None, :])
-        entries.append([part.ravel() for part in blocks])
-    values, rows, columns = map(np.concatenate, zip(*entries, strict=True))
-    step = np.zeros(free.shape)
-    step[free] = _solve_symmetric(values, rows, columns, pull[:size])
-    return step, float(step[free] @ pull[:size])
+@dataclass(frozen=True, eq=False)
+class NormalEquations:
+    """The sparse normal equations of some terms, factorised."""
 
+    free: np.ndarray  # (nodes, changes) which are unknown
+    factors: "SuperLU"
+    gradient: np.ndarray  # downhill, for each unknown
 
-def _solve_symmetric(
-    values: np.ndarray, rows: np.ndarray, columns: np.ndarray, pull: np.ndarray
-) -> np.ndarray:
-    """Solve a system given as entries to add up, without its spare last row and column."""
-    size = len(pull)
-    # The bending of a long chain is nearly free, so only a trace of damping is harmless.
-    diagonal = np.bincount(rows[rows == columns], values[rows == columns], size + 1)[:size]
-    damping = 1e-15 * diagonal + 1e-12
-    if size <= DENSE_UNKNOWNS:
-        dense = np.bincount(rows * (size + 1) + columns, values, (size + 1) ** 2)
-        return np.linalg.solve(dense.reshape(size + 1, -1)[:size, :size] + np.diag(damping), pull)
-    from scipy import sparse
-    from scipy.sparse.linalg import splu
+    @classmethod
+    def of(cls, terms: Sequence[Term], free: np.ndarray) -> Self:
+        from scipy import sparse
+        from scipy.sparse.linalg import splu
 
-    normal = sparse.csc_array((values, (rows, columns)), (size + 1, size + 1))[:size, :size]
-    normal = sparse.csc_array(normal + sparse.diags_array(damping))
-    factors = splu(normal, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
-    return factors.solve(pull)
+        size = int(free.sum())
+        unknown = np.full(free.shape, size, np.int32)  # what is held goes to a spare row and column
+        unknown[free] = np.arange(size)
+        gradient, entries = np.zeros(size + 1), []
+        for term in terms:
+            index = unknown[term.nodes].reshape(len(term.nodes), term.slopes.shape[2])
+            across = term.slopes.swapaxes(1, 2)
+            pulls = across @ term.residuals[..., None]
+            gradient -= np.bincount(index.ravel(), pulls.ravel(), size + 1)
+            blocks = np.broadcast_arrays(across @ term.slopes, index[:, :, None], index[:, None, :])
+            entries.append([part.ravel() for part in blocks])
+        values, rows, columns = map(np.concatenate, zip(*entries, strict=True))
+        normal = sparse.csc_array((values, (rows, columns)), (size + 1, size + 1))[:size, :size]
+        # The bending of a long chain is nearly free, so only a trace of damping is harmless.
+        normal = sparse.csc_array(normal + sparse.diags_array(1e-15 * normal.diagonal() + 1e-12))
+        factors = splu(
+            normal, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}
+        )
+        return cls(free, factors, gradient[:size])
+
+    def solve(self) -> tuple[np.ndarray, float]:
+        """The Gauss-Newton step (nodes, changes), and the fall in chi-square that it promises."""
+        step = np.zeros(self.free.shape)
+        step[self.free] = self.factors.solve(self.gradient)
+        return step, float(step[self.free] @ self.gradient)
+
+    @property
+    def log_determinant(self) -> float:
+        return float(np.log(abs(self.factors.U.diagonal())).sum())

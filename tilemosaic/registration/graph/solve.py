@@ -8,7 +8,12 @@ import numpy as np
 
 from tilemosaic.geometry.matrices import GENERATORS, Model
 from tilemosaic.registration.graph.fits import fit, lengths
-from tilemosaic.registration.graph.forest import chained, challengers, spanning, triangle_votes
+from tilemosaic.registration.graph.forest import (
+    chained,
+    contested_bridges,
+    spanning,
+    triangle_votes,
+)
 from tilemosaic.registration.graph.least_squares import NodePoses, Term
 from tilemosaic.registration.links import Links, Nodes
 
@@ -16,7 +21,7 @@ from tilemosaic.registration.links import Links, Nodes
 # a loop that has drifted; as they narrow, a link that the others contradict is let go.
 TOLERANCES = (24.0, 12.0, 6.0, 3.0)
 OUTVOTED = 8.0  # the misfit beyond which a link is dropped
-APPEALS = 4  # at most: fresh starts that avoid a link which alone outvoted several
+RESTARTS = 4  # at most: fresh starts that avoid a link which alone outvoted several
 STEPS, PROJECTIVE_STEPS = 8, 24  # at most, for each tolerance
 
 Prior = Callable[[NodePoses], Term]
@@ -66,7 +71,7 @@ def relax(
         terms = [prior(layout) for prior in priors]
         if len(links):
             terms.append(_robust(layout.link_term(links), links, tolerance))
-        if not terms:
+        if not terms or not free.any():
             break
         layout, fall = layout.improved(terms, free)
         if fall < settled * len(free):
@@ -103,7 +108,7 @@ def _agreed(known: NodePoses, links: Links, held: np.ndarray) -> tuple[NodePoses
     order = np.lexsort((links.error, apart, -(closed + 0.5) / (closed + broken + 1)))
     doubted, free = (closed == 0) & (broken > 1), _free(links, held, known.model)
     trials, banned, kept = [], np.zeros(len(links), bool), np.ones(len(links), bool)
-    for _ in range(APPEALS + 1):
+    for _ in range(RESTARTS + 1):
         ranked = order[np.argsort((2 * banned + ~kept)[order], kind="stable")]
         forest = ranked[spanning(len(held), links.pairs[ranked], held)[0]]
         voters = links.take(np.union1d(forest, np.flatnonzero(~doubted & ~banned)))
@@ -114,7 +119,7 @@ def _agreed(known: NodePoses, links: Links, held: np.ndarray) -> tuple[NodePoses
         if (~kept).sum() < 2:
             break
         # A wrong link in the forest makes all the right ones across the same gap look wrong.
-        against = challengers(len(held), links.pairs[kept], links.pairs[~kept]) * apart[kept]
+        against = contested_bridges(len(held), links.pairs[kept], links.pairs[~kept]) * apart[kept]
         if against.max(initial=0) < 2:
             break
         banned[np.flatnonzero(kept)[against.argmax()]] = True

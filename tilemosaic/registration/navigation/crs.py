@@ -5,18 +5,20 @@ import numpy as np
 from tilemosaic.errors import InputError
 
 STRETCH = 0.01  # how far a metre of the map may differ from a metre on the ground
-NUDGE = 1e-5  # degrees of latitude: about a metre
+SAMPLES = 50  # positions at which the map's scale is tested
+# Northing before easting is put in order by PROJ; these are not.
+MIRRORED_AXES = (["south", "west"], ["west", "north"], ["east", "south"])
 
 
 def on_map(
     position: np.ndarray, *, geographic: bool, crs: str | None, name: str
-) -> tuple[np.ndarray, np.ndarray, str | None]:
+) -> tuple[np.ndarray, float, str | None]:
     """Eastings and northings (n, 2), the grid bearing of true north in degrees, and the CRS.
 
     Longitudes and latitudes go to `crs`, or else to their own UTM zone. `name` is for messages.
     """
     if not geographic and crs is None:
-        return position, np.zeros(len(position)), None
+        return position, 0.0, None
     import pyproj
 
     chosen, crs = crs, checked_crs(crs or _zone(position))
@@ -28,11 +30,15 @@ def on_map(
         return np.where(np.isfinite(moved), moved, np.nan)
 
     degrees = position if geographic else transform(position, "INVERSE")
-    south, north = (transform(degrees + np.array([0, side * NUDGE / 2])) for side in (-1, 1))
-    east_step, north_step = (north - south).T
-    stretch = np.nan_to_num(np.hypot(east_step, north_step)) / (NUDGE * 111_130)
-    # A degree of latitude itself varies by half a per cent.
-    if abs(np.median(stretch) - 1) > STRETCH + 0.005:
+    # Where a step of one metre to the east, and one to the north, lead on the map.
+    some, earth = degrees[:: len(degrees) // SAMPLES + 1], pyproj.Geod(ellps="WGS84")
+    steps = (
+        transform(np.array([earth.fwd(*each, azimuth, 1.0)[:2] for each in some.tolist()]))
+        for azimuth in (90.0, 0.0)
+    )
+    local = np.nan_to_num(np.stack([step - transform(some) for step in steps], axis=-1))
+    stretch = abs(np.linalg.svd(local, compute_uv=False) - 1).max(axis=1)
+    if np.median(stretch) > STRETCH:
         raise InputError(
             f"{name}: where these positions lie, a metre in {crs} is not a metre on the ground. "
             + (
@@ -41,8 +47,11 @@ def on_map(
                 else "They are too far apart for one map: make a mosaic of each site."
             )
         )
+    if np.median(np.linalg.det(local)) < 0:
+        raise InputError(_mirrored(crs))
     metres = transform(position) if geographic else position
-    return metres, np.degrees(np.arctan2(east_step, north_step)), crs
+    north = local[:, :, 1].mean(axis=0)
+    return metres, float(np.degrees(np.arctan2(*north))), crs
 
 
 def checked_crs(text: str) -> str:
@@ -60,7 +69,16 @@ def checked_crs(text: str) -> str:
             f"--crs {text} ({crs.name}) is not a map in metres: its unit is the {unit}. {remedy} "
             "Latitude and longitude need no --crs."
         )
+    if [axis.direction for axis in crs.axis_info] in MIRRORED_AXES:
+        raise InputError(_mirrored(text))
     return crs.to_string()
+
+
+def _mirrored(crs: str) -> str:
+    return (
+        f"--crs {crs} has left-handed axes, so the mosaic would be a mirror image. Give a system "
+        "of eastings and northings, such as the site's UTM zone."
+    )
 
 
 def _zone(degrees: np.ndarray) -> str:

@@ -188,17 +188,17 @@ def _from_headers(blank: Fixes, table: np.ndarray, crs: str | None) -> Fixes:
 
 def _projected(
     coordinates: np.ndarray, geographic: bool, crs: str | None, name: str
-) -> tuple[np.ndarray, np.ndarray, str | None]:
+) -> tuple[np.ndarray, float, str | None]:
     """`on_map` for rows of which some have no position."""
     known = np.isfinite(coordinates).all(axis=1)
     if geographic:
         known &= coordinates.any(axis=1)  # a receiver without a fix writes zeros
     position = np.full(len(known), np.nan, complex)
     if not known.any():
-        return position, np.zeros(len(known)), None
+        return position, 0.0, None
     metres, north, crs = on_map(coordinates[known], geographic=geographic, crs=crs, name=name)
     position[known] = as_complex(metres)
-    return position, np.full(len(known), np.nanmedian(north)), crs
+    return position, north, crs
 
 
 def unit(vectors: np.ndarray | complex) -> np.ndarray:
