@@ -215,6 +215,8 @@ def test_headers_in_degrees_go_to_the_local_grid_with_its_convergence(longitude,
         ("EPSG:2263", "foot"),
         ("nonsense", "not a known"),
         ("EPSG:3857", "on the ground"),
+        ("EPSG:4087", "on the ground"),  # true to scale northwards only
+        ("EPSG:5513", "left-handed"),
     ],
 )
 def test_a_crs_that_would_spoil_measurements_is_refused(crs, cause):
@@ -290,10 +292,10 @@ def test_the_course_of_a_receiver_that_only_wanders_gives_no_direction():
     assert "not georeferenced" in poses.notes[-1]
 
 
-def test_pictures_that_stand_still_on_a_moving_vehicle_draw_a_warning():
+def test_pictures_that_stand_still_on_a_moving_vehicle_are_far_from_their_fixes():
     vehicle = similarity(ORIGIN[0], ORIGIN[1] + np.arange(400.0))
     poses = placed(np.tile(vehicle[0], (400, 1, 1)), log_of(vehicle))
-    assert any("are wrong" in note for note in poses.notes)
+    assert float(poses.notes[0].split("within ")[1].split()[0]) > 50
     assert fixes_for(table_of(400), log_of(vehicle)).stride == pytest.approx(1)
 
 

@@ -22,6 +22,15 @@ class Nodes:
     def __len__(self) -> int:
         return len(self.boxes)
 
+    def frame_counts(self) -> np.ndarray:
+        return np.bincount(self.of_frame + 1, minlength=len(self) + 1)[1:]
+
+    def middle_frames(self) -> np.ndarray:
+        """The frame in the middle of each node."""
+        counts, order = self.frame_counts(), np.argsort(self.of_frame, kind="stable")
+        ends = (self.of_frame < 0).sum() + np.cumsum(counts)
+        return order[ends - counts // 2 - 1]
+
 
 @dataclass(frozen=True, eq=False)
 class Links:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tilemosaic.geometry.matrices import Model, similarity
+from tilemosaic.geometry.matrices import Model, project, similarity
 from tilemosaic.geometry.poses import Poses, Reason
 from tilemosaic.geometry.sensor import Sensor
 from tilemosaic.registration.graph.least_squares import NodePoses
@@ -28,6 +28,7 @@ class Placement:
     matrices: np.ndarray  # (nodes, 3, 3) from each node's plane to the map
     segment: np.ndarray  # (nodes,) numbered from the one with most frames
     georeferenced: np.ndarray  # (nodes,)
+    frame: np.ndarray  # (nodes,) the middle frame of each, which stands for it in reports
     alone: np.ndarray  # (frames, 3, 3) poses by navigation of frames in no node; NaN for the rest
     alone_segment: int  # of those frames
     alone_georeferenced: bool
@@ -35,6 +36,8 @@ class Placement:
     crs: str | None
     kept: np.ndarray  # (links,) false for those that were outvoted
     pairs: np.ndarray  # (kept links, 2) their nodes
+    residual: np.ndarray  # (kept links,) the root mean square gap at their ties, in map units
+    outvoted: np.ndarray  # (other links, 2) their nodes
     notes: tuple[str, ...]
     fixes: Fixes | None = None  # with their offsets taken out, and their errors as measured
 
@@ -59,8 +62,6 @@ class Placement:
         unmatched = np.where(placed & bool(len(linked)), 0.0, np.nan)
         lone = int((placed & (node < 0)).sum())
         note = f"Frames that match no other, and are placed by navigation alone: {lone}."
-        members = linked[np.argsort(node[linked], kind="stable")]
-        ends = (np.searchsorted(node[members], self.pairs, side) for side in ("left", "right"))
         return Poses(
             transform / transform[:, 2:, 2:],
             segment=np.where(placed, np.append(self.segment, self.alone_segment)[node], -1),
@@ -70,7 +71,9 @@ class Placement:
             reason=np.select([placed, damaged], [Reason.PLACED, Reason.DAMAGED], Reason.NO_MATCH),
             metric=self.metric,
             crs=self.crs,
-            links=members[(next(ends) + next(ends) - 1) // 2],  # each node's middle frame
+            links=self.frame[self.pairs],
+            link_residual=self.residual,
+            outvoted=self.frame[self.outvoted],
             notes=self.notes + (note,) * bool(lone),
         )
 
@@ -99,6 +102,7 @@ def place(
     solution = solve(nodes, links.take(believed), model, fixed=old.transform)
     refused, believed[believed] = int((~believed).sum()), solution.kept
     component, kept = solution.component, links.take(believed)
+    middle = nodes.middle_frames()
     nodes, empty = _without_unlinked(nodes, kept, old.placed)
 
     def joined_to(some: np.ndarray) -> np.ndarray:
@@ -142,6 +146,7 @@ def place(
         matrices=matrices,
         segment=segment,
         georeferenced=(found.located & earthbound) | joined_to(old.georeferenced),
+        frame=middle,
         alone=found.alone,
         alone_segment=alone_segment,
         alone_georeferenced=earthbound,
@@ -149,15 +154,23 @@ def place(
         crs=fixes.crs if fixes and earthbound and fixed is None else old.crs,
         kept=believed,
         pairs=kept.pairs,
+        residual=_residuals(matrices, kept),
+        outvoted=links.pairs[~believed],
         notes=_notes(found.fixes or fixes, component[free], found.located[free], refused),
         fixes=found.fixes or fixes,
     )
 
 
+def _residuals(matrices: np.ndarray, links: Links) -> np.ndarray:
+    if not len(links):
+        return np.empty(0)
+    ends = project(matrices[links.pairs], links.ties)
+    return np.sqrt(np.square(ends[:, 0] - ends[:, 1]).sum(axis=-1).mean(axis=-1))
+
+
 def _without_unlinked(nodes: Nodes, links: Links, held: np.ndarray) -> tuple[Nodes, np.ndarray]:
     """Take out of its node a single frame that has no link left; also gives the emptied nodes."""
-    empty = np.bincount(nodes.of_frame + 1, minlength=len(nodes) + 1)[1:] == 1
-    empty &= ~held & (len(nodes.of_frame) > 1)
+    empty = (nodes.frame_counts() == 1) & ~held & (len(nodes.of_frame) > 1)
     empty[links.pairs] = False
     of_frame = np.where(np.append(empty, False)[nodes.of_frame], -1, nodes.of_frame)
     return replace(nodes, of_frame=of_frame), empty

@@ -7,7 +7,7 @@ from tilemosaic.errors import InputError
 STRETCH = 0.01  # how far a metre of the map may differ from a metre on the ground
 SAMPLES = 50  # positions at which the map's scale is tested
 # Northing before easting is put in order by PROJ; these are not.
-MIRRORED_AXES = (["south", "west"], ["west", "north"], ["east", "south"])
+MIRRORED_AXES = (["south", "west"], ["west", "north"], ["north", "west"], ["east", "south"])
 
 
 def on_map(
@@ -22,7 +22,12 @@ def on_map(
     import pyproj
 
     chosen, crs = crs, checked_crs(crs or _zone(position))
-    transformer = pyproj.Transformer.from_crs("EPSG:4326", crs, always_xy=True)
+    try:
+        transformer = pyproj.Transformer.from_crs("EPSG:4326", crs, always_xy=True)
+    except pyproj.exceptions.ProjError:
+        raise InputError(
+            f"--crs {crs}: PROJ cannot convert positions to it. Give another, such as a UTM zone."
+        ) from None
 
     def transform(points: np.ndarray, direction: str = "FORWARD") -> np.ndarray:
         x, y = points.T.tolist()  # pyproj takes an array of one for a scalar, and warns

@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 
 from tilemosaic.geometry.matrices import jacobian, project
-from tilemosaic.geometry.sensor import Raster, Sensor
+from tilemosaic.geometry.poses import Poses
+from tilemosaic.geometry.sensor import Sensor
 from tilemosaic.registration.graph.fits import as_complex
 
 
@@ -23,7 +24,11 @@ class Extrinsics:
 
     @classmethod
     def of(cls, sensors: Sequence[Sensor], of_frame: np.ndarray) -> Self:
-        return cls(*(np.array(part)[of_frame] for part in zip(*map(_stance, sensors), strict=True)))
+        rows = [
+            (s.nadir, s.forward, s.metres_per_unit or np.nan, s.focal_length or 0.0, s.acoustic)
+            for s in sensors
+        ]
+        return cls(*(np.array(column)[of_frame] for column in zip(*rows, strict=True)))
 
     def take(self, frames: np.ndarray) -> Self:
         return type(self)(*(getattr(self, field.name)[frames] for field in fields(self)))
@@ -37,6 +42,12 @@ class Extrinsics:
         look = jacobian(poses, self.nadir[:, None])[:, 0] @ self.forward[..., None]
         return as_complex(project(poses, under[:, None])[:, 0]), as_complex(look[..., 0])
 
+    def track(self, poses: Poses) -> tuple[np.ndarray, np.ndarray]:
+        """`on_map` for finished poses, with y up even in a map of pixels."""
+        under, look = self.on_map(poses.transform)
+        under = np.where(np.isnan(poses.position[:, 0]), under, as_complex(poses.position))
+        return (under, look) if poses.metric else (under.conj(), look.conj())
+
     def sizes(self, altitude: np.ndarray, measured: np.ndarray) -> np.ndarray:
         """Metres in a unit of each plane: as given, by altitude, or as `measured` in others."""
         by_altitude = altitude / np.where(self.focal_length > 0, self.focal_length, np.nan)
@@ -44,13 +55,3 @@ class Extrinsics:
         return np.where(
             np.isnan(self.size), np.where(by_altitude > 0, by_altitude, usual), self.size
         )
-
-
-def _stance(sensor: Sensor) -> tuple:
-    if not isinstance(sensor, Raster):
-        return (0.0, 0.0), (0.0, 1.0), 1.0, 0.0, True
-    size = sensor.metres_per_pixel or np.nan
-    if fan := sensor.fan:
-        return fan.apex, (np.sin(fan.direction), -np.cos(fan.direction)), size, 0.0, True
-    centre = sensor.to_plane((sensor.shape[1] - 1) / 2, (sensor.shape[0] - 1) / 2)
-    return centre, (0.0, -1.0), size, sensor.focal_length or 0.0, sensor.acoustic

@@ -44,7 +44,7 @@ def ruled_out(
     loops = ~in_turn & (miss > diagonal + slack + FAR_OFF)
     loops &= loops.sum() <= max(2, FEW_FALSE * (~in_turn).sum())
     # Single pictures that the log could place by itself need no match that it contradicts.
-    single = np.bincount(nodes.of_frame + 1, minlength=len(nodes) + 1)[1:] == 1
+    single = nodes.frame_counts() == 1
     placeable = single[links.pairs].all(axis=1) & scaled & np.isfinite(bow)
     stills = placeable & in_turn & (miss > TILT * diagonal + slack)
     if stills.sum() > (placeable & in_turn).sum() / 3:

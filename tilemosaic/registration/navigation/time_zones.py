@@ -7,6 +7,7 @@ import numpy as np
 from tilemosaic.errors import InputError
 from tilemosaic.registration.navigation.fixes import POSITION_ERROR, Fixes
 from tilemosaic.registration.navigation.offsets import fit_track, with_clock_offset
+from tilemosaic.registration.navigation.series import resample
 
 ZONES = np.arange(-28, 29) * 1800.0  # seconds from UTC to local time
 CLEAR = 2.0  # the runner-up must fit so many times worse
@@ -14,9 +15,10 @@ LOOSE = 0.3  # of the track's radius: a greater miss is no fit at all
 
 
 def possible_offsets(recorded: np.ndarray, logged: np.ndarray) -> list[float]:
-    """The zones in which a log's times span most of the `recorded` ones; 0 if it spans any."""
-    recorded = np.sort(recorded[np.isfinite(recorded)])
-    spanned = np.diff(np.searchsorted(recorded, logged[[0, -1]] + ZONES[:, None]), axis=1)[:, 0]
+    """The zones in which a log has fixes for most of the `recorded` times; 0 if it has any."""
+    recorded = recorded[np.isfinite(recorded)]
+    recorded = recorded[:: len(recorded) // 200 + 1]
+    spanned = np.array([np.isfinite(resample(logged + z, logged, recorded)).sum() for z in ZONES])
     return ZONES[(spanned > len(recorded) / 2) | ((ZONES == 0) & (spanned > 0))].tolist()
 
 
