@@ -189,3 +189,58 @@ def test_a_faulty_colour_profile_is_passed_over_in_silence(tmp_path, capfd):
     Image.fromarray(picture).save(tmp_path / "a.png", icc_profile=b"junk" * 80)
     np.testing.assert_array_equal(open_frames(tmp_path / "a.png")[0].samples, picture)
     assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize("bands", [2, 4, 5, 9])
+@pytest.mark.parametrize("planes", ["contig", "separate"])
+def test_a_tiff_keeps_every_band_that_is_not_alpha(tmp_path, bands, planes):
+    picture = noise(10, 14, bands + 1, dtype="u2")
+    picture[2:4, :, bands - 1] = picture[7, :, bands] = 0
+    for name, alpha in ("plain.tif", 0), ("alpha.tif", 1):
+        stored = picture[..., : bands + alpha]
+        tifffile.imwrite(
+            tmp_path / name,
+            stored if planes == "contig" else np.moveaxis(stored, 2, 0),
+            photometric="minisblack",
+            planarconfig=planes,
+            extrasamples=[0] * (bands - 1) + [2] * alpha,
+        )
+    alpha, plain = open_frames(tmp_path)
+    assert plain.sensor.bands == alpha.sensor.bands == bands
+    assert np.array_equal(plain.samples, picture[..., :-1])
+    expected = np.where(picture[..., -1:], picture[..., :-1], np.nan)
+    assert np.array_equal(alpha.samples, expected, equal_nan=True)
+
+
+def test_other_numbers_of_bands_are_not_mixed(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", noise(10, 14, 5), planarconfig="contig", photometric=1)
+    tifffile.imwrite(tmp_path / "b.tif", noise(10, 14, 3))
+    with pytest.raises(InputError, match=r"a\.tif holds pictures of 5 bands, but .*b\.tif"):
+        open_frames(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "nodata"), [("f4", "-9999"), ("f4", "-3.4028235e+38"), ("i2", "-32768"), ("u2", "0")]
+)
+def test_the_nodata_value_of_a_tiff_is_no_data(tmp_path, dtype, nodata):
+    picture = noise(10, 14).astype(dtype)
+    picture[3, 4:8] = float(nodata)
+    tifffile.imwrite(tmp_path / "a.tif", picture, extratags=[(42113, "s", 0, nodata)])
+    samples = open_frames(tmp_path)[0].samples
+    assert np.array_equal(samples, np.where(picture > 0, picture, np.nan), equal_nan=True)
+
+
+def test_a_colour_with_one_band_at_the_nodata_value_is_data(tmp_path):
+    picture = noise(10, 14, 3)
+    picture[3, 4], picture[5, 5, 2] = 0, 0
+    tifffile.imwrite(tmp_path / "a.tif", picture, extratags=[(42113, "s", 0, "0")])
+    assert np.argwhere(np.isnan(open_frames(tmp_path)[0].samples[..., 2])).tolist() == [[3, 4]]
+
+
+def test_the_mask_page_of_a_tiff_marks_no_data(tmp_path):
+    valid = noise(10, 14, seed=1) > 30
+    with tifffile.TiffWriter(tmp_path / "a.tif") as tiff:
+        tiff.write(noise(10, 14), metadata=None)
+        tiff.write(valid, subfiletype=4, photometric="mask", metadata=None)
+    (frame,) = open_frames(tmp_path)
+    assert np.array_equal(np.isfinite(frame.samples), valid)

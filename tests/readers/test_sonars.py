@@ -1,5 +1,6 @@
 import csv
 import tracemalloc
+from pathlib import PureWindowsPath
 
 import numpy as np
 import pytest
@@ -19,6 +20,7 @@ from tilemosaic.errors import InputError
 from tilemosaic.readers.opening import describe, open_frames
 from tilemosaic.readers.sonar import aris as aris_reader
 from tilemosaic.readers.sonar.beams import didson_bearings
+from tilemosaic.readers.sonar.oculus_logs import sqlite_address
 from tilemosaic.readers.sonar.soundmetrics import parse
 
 LOGS = {
@@ -254,6 +256,17 @@ def test_oculus_logs_that_are_cut_off(opened, log):
     frames = opened(LOGS[log]([ping(samples) for samples in stored])[:-6000])
     assert np.array_equal(samples_of(frames[:5]), stored[:5])
     assert frames[5].damaged
+
+
+@pytest.mark.parametrize(
+    ("path", "address"),
+    [
+        (r"\\nas\dives\a #1.oculus", "file:////nas/dives/a%20%231.oculus"),
+        (r"D:\100%\a.oculus", "file:///D:/100%25/a.oculus"),
+    ],
+)
+def test_windows_paths_are_given_to_sqlite_without_a_host(path, address):
+    assert sqlite_address(PureWindowsPath(path)) == address
 
 
 def test_real_oculus_pings(shared):

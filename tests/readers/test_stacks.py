@@ -140,3 +140,19 @@ def test_a_list_of_single_frames_is_one_recording(shape):
     frames = open_frames(list(stack))
     assert not frames.table["recording"].any()
     np.testing.assert_array_equal([frame.samples for frame in frames], stack)
+
+
+@pytest.mark.parametrize("bands", [2, 4, 6])
+def test_an_array_keeps_its_bands(tmp_path, bands):
+    stack = noise(3, 10, 14, bands)
+    np.save(tmp_path / "a.npy", stack)
+    for source in stack, da.from_array(stack), tmp_path / "a.npy":
+        assert np.array_equal(samples_of(open_frames(source)), stack)
+
+
+def test_a_last_band_that_is_opaque_or_clear_is_alpha():
+    stack = noise(3, 10, 14, 4)
+    stack[..., 3] = np.where(stack[..., 3] > 20, 255, 0)
+    expected = np.where(stack[..., 3:], stack[..., :3], np.nan)
+    frames = pickle.loads(pickle.dumps(open_frames(stack)[:]))
+    assert np.array_equal(samples_of(frames), expected, equal_nan=True)

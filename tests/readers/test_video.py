@@ -33,7 +33,8 @@ def decoded(monkeypatch):
             yield pair
 
     monkeypatch.setattr(packets, "_decode", counting)
-    monkeypatch.setattr(DECODED, "capacity", 0)
+    monkeypatch.setattr(DECODED, "n", 0)
+    DECODED.clear()
     return seen
 
 
@@ -70,7 +71,7 @@ def test_interleaved_runs_decode_each_frame_once(tmp_path, decoded):
 
 
 def test_threads_share_a_video(tmp_path, monkeypatch):
-    monkeypatch.setattr(DECODED, "capacity", 50_000)
+    monkeypatch.setattr(DECODED, "n", 50_000)
     path = video(tmp_path / "a.mkv", FLIGHT, **OPEN_GOP)
     frames, expected = open_frames(path), in_sequence(path)
     starts = [0, 40, 10, 65, 5, 40, 70, 20]

@@ -5,9 +5,10 @@ import io
 import os
 import re
 import stat
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from typing import Any
 from tilemosaic.errors import InputError
 
 BLOCK = 1 << 20  # bytes fetched from object storage, or read ahead, at a time
+HASHED = 64 * BLOCK  # the fingerprint of a larger file is a sample of it
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +27,7 @@ class File:
     size: int
     version: str  # changes when the file does, so that nothing cached outlives its content
     is_folder: bool = False
+    modified: str = ""  # its time stamp or ETag; unlike `version`, it outlasts a change of rights
 
     @property
     def is_remote(self) -> bool:
@@ -42,25 +45,17 @@ class File:
         """Up to `size` bytes from `offset`."""
         return self.gather([offset], size)[0]
 
-    def read_ahead(self, offset: int, size: int) -> bytes:
-        """Like `read`, for one of many small records in a row.
-
-        Each `read` hands the GIL over five times, so whole blocks are read and kept for a while.
-        """
-        if size > BLOCK // 4:
-            return self.read(offset, size)
-        return self._from_blocks(offset, min(offset + size, self.size))
-
     def gather(self, offsets: Iterable[int], size: int) -> list[bytes]:
-        """Up to `size` bytes from each of `offsets`."""
-        if self.is_remote:
-            starts = list(map(int, offsets))
-            return self._fetch(starts, [min(start + size, self.size) for start in starts])
+        """Up to `size` bytes from each of `offsets`: fewer only where the file ended when found."""
+        spans = [(start, min(size, self.size - start)) for start in offsets]
         try:
-            with io.FileIO(self.name) as stream:
-                return [stream.read(min(size, self.size)) for _ in map(stream.seek, offsets)]
-        except OSError as error:
+            pieces = self._fetch(spans) if self.is_remote else self._load(spans)
+        except Exception as error:  # each storage library has errors of its own
             raise _unreachable(self.name, error) from None
+        for piece, (_, length) in zip(pieces, spans, strict=True):
+            if len(piece) < length:
+                raise self._changed("cut short")
+        return pieces
 
     def starts_with(self, *signatures: bytes) -> bool:
         return not self.is_folder and self.read(0, 32).startswith(signatures)
@@ -69,7 +64,7 @@ class File:
         """A stream for other libraries. It holds no descriptor, so it need not be closed."""
         return io.BufferedReader(_Stream(self), 1 << 16)
 
-    def fingerprint(self, pieces: int = 64, size: int = BLOCK) -> str:
+    def fingerprint(self, pieces: int = HASHED // BLOCK, size: int = BLOCK) -> str:
         """A hash of the length and of evenly spread pieces, which cover a small file wholly."""
         offsets: Iterable[int] = range(0, self.size, size)
         if self.size > pieces * size:
@@ -107,18 +102,50 @@ class File:
                     ]
         return sorted(found, key=natural_order)
 
-    def _fetch(self, starts: list[int], stops: list[int]) -> list[bytes]:
-        spans = list(zip(starts, stops, strict=True))
-        if len(spans) > 1 and all(start < stop for start, stop in spans):
-            # Many headers are asked for side by side, without the samples between them.
-            with _reaching(self.name):
-                system, path = _file_system(self.name)
-                return system.cat_ranges([path] * len(spans), starts, stops, on_error="raise")
-        return [self._from_blocks(start, stop) for start, stop in spans]
+    def with_contents(self) -> "File":
+        """A folder whose time stamp follows all that lies in it, however deep; a file as it is."""
+        if not self.is_folder:
+            return self
+        inside = [child.with_contents() for child in self.children() if child.basename[0] != "."]
+        listing = repr([(child.basename, child.size, child.modified) for child in inside])
+        return replace(self, size=0, modified=hashlib.sha256(listing.encode()).hexdigest())
 
-    def _from_blocks(self, start: int, stop: int) -> bytes:
-        bases = range(start - start % BLOCK, stop, BLOCK) if start < stop else ()
-        return b"".join([_block(self, base)[max(start - base, 0) : stop - base] for base in bases])
+    def has_changed(self) -> bool:
+        """Whether its size or time stamp is another by now. A folder must be `with_contents`."""
+        now = find(self.name).with_contents()
+        return (now.size, now.modified) != (self.size, self.modified)
+
+    def require_unchanged(self) -> None:
+        if self.has_changed():
+            raise self._changed("changed") from None
+
+    @contextmanager
+    def unless_changed(self) -> Iterator[None]:
+        """For libraries that open the path themselves: a failure is no damage if it has changed."""
+        try:
+            yield
+        except Exception:
+            self.require_unchanged()
+            raise
+
+    def _changed(self, how: str) -> InputError:
+        return InputError(
+            f"{self.name}: it was {how} while it was being read. Put the whole of it back, and "
+            "give the same command again."
+        )
+
+    def _load(self, spans: list[tuple[int, int]]) -> list[bytes]:
+        with io.FileIO(self.name) as stream:
+            return [_read_at(stream, start, length) for start, length in spans]
+
+    def _fetch(self, spans: list[tuple[int, int]]) -> list[bytes]:
+        if len(spans) > 1 and all(length > 0 for _, length in spans):
+            # Many headers are asked for side by side, without the samples between them.
+            system, path = _file_system(self.name)
+            starts, stops = [start for start, _ in spans], [sum(span) for span in spans]
+            return system.cat_ranges([path] * len(spans), starts, stops, on_error="raise")
+        stream = _remote_stream(self, threading.get_ident())
+        return [_read_at(stream, start, length) for start, length in spans]
 
 
 def find(location: str | os.PathLike[str]) -> File:
@@ -169,7 +196,7 @@ class _Stream(io.RawIOBase):
         return self.position
 
     def readinto(self, buffer: Any) -> int:
-        data = self.file.read(min(self.position, self.file.size), len(buffer))
+        data = self.file.read(self.position, len(buffer))
         buffer[: len(data)] = data
         self.position += len(data)
         return len(data)
@@ -177,12 +204,13 @@ class _Stream(io.RawIOBase):
 
 def _local(name: str, status: os.stat_result) -> File:
     version = f"{status.st_mtime_ns} {status.st_ctime_ns}"
-    return File(name, status.st_size, version, stat.S_ISDIR(status.st_mode))
+    is_folder = stat.S_ISDIR(status.st_mode)
+    return File(name, status.st_size, version, is_folder, str(status.st_mtime_ns))
 
 
 def _remote(name: str, entry: dict[str, Any]) -> File:
     version = str(entry.get("ETag") or entry.get("mtime") or entry.get("created"))
-    return File(name, entry.get("size") or 0, version, entry["type"] == "directory")
+    return File(name, entry.get("size") or 0, version, entry["type"] == "directory", version)
 
 
 def _file_system(address: str) -> tuple[Any, str]:
@@ -191,20 +219,26 @@ def _file_system(address: str) -> tuple[Any, str]:
     return fsspec.url_to_fs(address)
 
 
+def _read_at(stream: Any, start: int, length: int) -> bytes:
+    if length <= 0:
+        return b""
+    stream.seek(start)
+    return stream.read(length)
+
+
 @lru_cache(maxsize=16 + 2 * (os.cpu_count() or 1))
-def _block(file: File, start: int) -> bytes:
-    if not file.is_remote:
-        return file.read(start, BLOCK)
-    with _reaching(file.name):
-        system, path = _file_system(file.name)
-        return system.cat_file(path, start=start, end=min(start + BLOCK, file.size))
+def _remote_stream(file: File, thread: int) -> Any:
+    """fsspec's file that reads ahead. It has one position, so each thread has its own."""
+    from fsspec.spec import AbstractBufferedFile
+
+    return AbstractBufferedFile(*_file_system(file.name), block_size=BLOCK, size=file.size)
 
 
 @contextmanager
 def _reaching(name: str) -> Iterator[None]:
     try:
         yield
-    except Exception as error:  # each storage library has errors of its own
+    except Exception as error:
         raise _unreachable(name, error) from None
 
 

@@ -54,7 +54,8 @@ def _refuse_mixtures(frames: Frames) -> None:
     examples: dict[str, int] = {}
     for index, sensor in enumerate(frames.sensors):
         kind = "a sonar's own samples" if isinstance(sensor, Polar) else "pictures"
-        examples.setdefault(kind + " in decibels" * sensor.decibels, index)
+        bands = f" of {sensor.bands} bands" * (sensor.bands not in (1, 3))
+        examples.setdefault(kind + bands + " in decibels" * sensor.decibels, index)
     if len(examples) > 1:
         one, other, *_ = (f"{frames.source_of(at)} holds {kind}" for kind, at in examples.items())
         raise InputError(f"{one}, but {other}. They cannot be fused; make a mosaic of each.")

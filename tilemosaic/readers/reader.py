@@ -17,13 +17,13 @@ MAX_PIXELS = 1 << 28  # in one frame
 class ReadRequest:
     """A reader uses what applies to its format."""
 
-    glance: bool = False  # a spread of the frames will do, if `Frames.total` counts them all
+    glance: bool = False  # a sample of the frames will do, if `Frames.total` counts them all
     sound_speed: float | None = None  # metres a second, in place of the recorded one
     stream: str | None = None  # which topic or variable, in a file that holds several
 
     def indices(self, count: int) -> np.ndarray:
         """The frames to list, of `count`."""
-        return spread(count, GLANCE) if self.glance else np.arange(count)
+        return sample_indices(count, GLANCE) if self.glance else np.arange(count)
 
     def choose(self, file: File, kind: str, streams: list[str]) -> str:
         """The stream that was asked for, or else the only one."""
@@ -49,17 +49,25 @@ class Reader(Protocol):
         """One recording, made by `Frames.of`; or `InputError`."""
 
 
-def spread(count: int, most: int) -> np.ndarray:
+def sample_indices(count: int, most: int) -> np.ndarray:
     """At most `most` evenly spaced indices below `count`, with the first and the last."""
     return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)
 
 
-def check_size(name: str, rows: int, columns: int) -> None:
+spread = sample_indices
+
+
+def check_size(name: str, rows: int, columns: int, bands: int = 1) -> None:
     """Refuse a frame size before any memory is set aside for it."""
     if min(rows, columns) < 1 or rows * columns > MAX_PIXELS:
         raise InputError(
             f"{name}: it claims frames of {columns} x {rows} pixels, and the limit is "
             f"{MAX_PIXELS // 10**6} million. If the file is not damaged, reduce its frames."
+        )
+    if rows * columns * bands > 4 * MAX_PIXELS:
+        raise InputError(
+            f"{name}: it claims {bands} bands of {columns} x {rows} pixels, and the limit is "
+            f"{4 * MAX_PIXELS // 10**6} million values. If the file is not damaged, drop bands."
         )
 
 

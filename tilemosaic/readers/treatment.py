@@ -18,6 +18,8 @@ class Lens:
     def undistort(self, picture: np.ndarray, border: int = cv2.BORDER_REPLICATE) -> np.ndarray:
         """What a pinhole camera of the same focal length and centre would have seen."""
         x, y = _lens_maps(self, picture.shape[:2])
+        if picture.ndim == 3 and picture.shape[2] > 4:  # more than OpenCV takes
+            return np.dstack([self.undistort(band, border) for band in np.moveaxis(picture, 2, 0)])
         return cv2.remap(picture, x, y, cv2.INTER_LINEAR, borderMode=border)
 
 
@@ -55,6 +57,8 @@ def grey(picture: np.ndarray) -> np.ndarray:
     """The mean of the bands: unlike luminance, it keeps the levels of a blue palette."""
     if picture.ndim == 2:
         return picture
+    if picture.shape[2] > 4:  # more than OpenCV takes
+        return picture.mean(axis=2, dtype=np.float32).astype(picture.dtype, copy=False)
     return cv2.transform(picture, np.full((1, picture.shape[2]), 1 / picture.shape[2]))
 
 

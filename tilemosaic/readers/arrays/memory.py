@@ -5,21 +5,24 @@ import math
 import uuid
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from pathlib import Path
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
 from tilemosaic.errors import InputError
 from tilemosaic.geometry.sensor import Raster
 from tilemosaic.readers.cache import DECODED
-from tilemosaic.readers.files import File
+from tilemosaic.readers.files import File, find
 from tilemosaic.readers.frames import DamagedFrameError, Frames
-from tilemosaic.readers.reader import check_size, spread
+from tilemosaic.readers.reader import check_size, sample_indices
 from tilemosaic.readers.treatment import as_samples, without_alpha
 
 NAME = "<array>"
 MAX_FRAMES = 5_000_000  # four days at 15 frames a second
 BAND_DIMENSIONS = {"band", "bands", "channel", "channels", "c", "rgb", "color", "colour"}
+
+Stack = TypeVar("Stack", bound=Any)  # a source with the field `alpha`
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,10 +32,13 @@ class HeldStack:
     array: Any  # anything that gives a frame for an index
     fingerprint: str
     needed: np.ndarray | None = None
+    alpha: bool = False  # whether the last band is transparency
+    file: File | None = None  # that the array maps
     name: str = NAME
+    hashed: ClassVar[int] = 0
 
     def read(self, index: int) -> np.ndarray:
-        return as_frame(self.array[index])
+        return as_frame(self.array[index], alpha=self.alpha)
 
     def narrowed(self, indices: np.ndarray) -> Self:
         return replace(self, needed=indices)
@@ -41,7 +47,7 @@ class HeldStack:
         kept = self.array
         if self.needed is not None:
             kept = {index: np.asanyarray(self.array[index]) for index in self.needed.tolist()}
-        return HeldStack, (kept, self.fingerprint)
+        return HeldStack, (kept, self.fingerprint, None, self.alpha)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,10 +57,11 @@ class LazyStack:
     array: Any
     fingerprint: str = ""
     key: str = field(default_factory=lambda: uuid.uuid4().hex)
+    alpha: bool = False
     name: str = NAME
 
     def read(self, index: int) -> np.ndarray:
-        return read_through_cache(self.key, self.array, index)
+        return as_frame(read_through_cache(self.key, self.array, index), alpha=self.alpha)
 
 
 @dataclass(frozen=True)
@@ -66,6 +73,7 @@ class RawStack:
     shape: tuple[int, ...]  # of one frame
     dtype: np.dtype
     fingerprint: str = ""
+    alpha: bool = False
 
     @property
     def name(self) -> str:
@@ -79,13 +87,13 @@ class RawStack:
         data = self.file.read(self.first + index * self.size, self.size)
         if len(data) < self.size:
             raise DamagedFrameError
-        return as_frame(np.ndarray(self.shape, self.dtype, data))
+        return as_frame(np.ndarray(self.shape, self.dtype, data), alpha=self.alpha)
 
 
 def from_array(array: Any) -> Frames:
     """A stack of (frame, y, x) or (frame, y, x, band)."""
     array, columns = unlabelled(array)
-    sensor = stack_sensor(NAME, array.shape, array.dtype)
+    check_stack(NAME, array.shape, array.dtype)
     count = array.shape[0]
     if any(hasattr(chunk, "client") for chunk in _held_chunks(array)):
         raise InputError(
@@ -93,12 +101,16 @@ def from_array(array: Any) -> Frames:
             "Give the array as it was before `persist`."
         )
     if isinstance(array, np.ndarray):
-        held = HeldStack(array, "")
-        read = spread(count, 64 if isinstance(array, np.memmap) else count)
-        source: Any = replace(held, fingerprint=sampled_fingerprint(held, count, read))
+        path = getattr(array, "filename", None)
+        source: Any = HeldStack(
+            array, "", file=find(path) if path and Path(path).exists() else None
+        )
+        hashed = 64 if isinstance(array, np.memmap) else count
     else:
-        lazy = LazyStack(array)
-        source = replace(lazy, fingerprint=sampled_fingerprint(lazy, count, spread(count, 16)))
+        source, hashed = LazyStack(array), 16
+    source, sensor = with_sensor(source, array.shape)
+    fingerprint = sampled_fingerprint(source, count, sample_indices(count, hashed))
+    source = replace(source, fingerprint=fingerprint)
     return Frames.of([source], [sensor], count, format="array", **columns)
 
 
@@ -133,28 +145,44 @@ def unlabelled(array: Any) -> tuple[Any, dict[str, Any]]:
     return (array.data if unwrap else array.variable), columns
 
 
-def stack_sensor(name: str, shape: tuple[int, ...], dtype: np.dtype) -> Raster:
-    """The sensor of a stack, which must be laid out as frames."""
-    laid_out = len(shape) == 3 or (len(shape) == 4 and 1 <= shape[3] <= 4)
+def check_stack(name: str, shape: tuple[int, ...], dtype: np.dtype) -> None:
+    """Refuse an array that is not laid out as frames, such as one with its bands before y and x."""
+    laid_out = len(shape) == 3 or (len(shape) == 4 and 1 <= shape[3] < min(shape[1:3]))
     if not laid_out or shape[0] < 1 or min(shape[1:3]) <= 4 or dtype.kind not in "buif":
         raise InputError(
             f"{name}: an array of shape {shape} and type {dtype} is not a stack of frames. Give "
             "real numbers as (frame, y, x) or (frame, y, x, band), with frames of at least 5 x 5 "
-            "pixels and up to 4 bands."
+            "pixels, and fewer bands than rows or columns."
         )
-    check_size(name, *shape[1:3])
+    check_size(name, *shape[1:])
     if shape[0] > MAX_FRAMES:
         raise InputError(
             f"{name}: it claims {shape[0]} frames, and the limit is {MAX_FRAMES}. If it is not "
             "damaged, split it."
         )
-    return Raster(shape=(shape[1], shape[2]), bands=3 if shape[3:] >= (3,) else 1)
 
 
-def as_frame(array: np.ndarray) -> np.ndarray:
+def with_sensor(source: Stack, shape: tuple[int, ...]) -> tuple[Stack, Raster]:
+    """A stack that knows whether its last band is transparency, and its sensor."""
+    bands = math.prod(shape[3:])
+    alpha = bands in (2, 4) and _ends_in_alpha(source, shape[0])
+    return replace(source, alpha=alpha), Raster(shape=(shape[1], shape[2]), bands=bands - alpha)
+
+
+def _ends_in_alpha(source: Stack, count: int) -> bool:
+    """An array does not say. Alpha is nearly all opaque or clear, as no measured band is."""
+    for index in sample_indices(count, 3).tolist():
+        with suppress(DamagedFrameError):
+            last = source.read(index)[..., -1]
+            if last.any():
+                return bool(np.isin(last, (0, 1, 255, 65535)).mean() > 0.75)
+    return False
+
+
+def as_frame(array: np.ndarray, *, alpha: bool) -> np.ndarray:
     if np.ma.isMaskedArray(array):
         array = np.ma.filled(array.astype(np.float32), np.nan)
-    return as_samples(without_alpha(np.asarray(array)))
+    return as_samples(without_alpha(np.asarray(array)) if alpha else np.asarray(array))
 
 
 def read_through_cache(key: Any, array: Any, index: int) -> np.ndarray:
@@ -167,8 +195,8 @@ def read_through_cache(key: Any, array: Any, index: int) -> np.ndarray:
             block = block.compute(scheduler="synchronous")
         block = np.asanyarray(block)
         if stop - start > 1:
-            DECODED.put((key, start), block, block.nbytes)
-    return as_frame(block[index - start])
+            DECODED[key, start] = block
+    return block[index - start]
 
 
 def sampled_fingerprint(source: Any, count: int, indices: np.ndarray) -> str:
@@ -187,6 +215,6 @@ def _chunk_around(array: Any, index: int) -> tuple[int, int]:
     chunks = chunks or getattr(array, "encoding", {}).get("chunksizes") or (1,)
     length = int(np.max(chunks[0]))
     frame_bytes = int(np.prod(array.shape[1:])) * array.dtype.itemsize
-    length = max(min(length, DECODED.capacity // 2 // frame_bytes), 1)
+    length = max(min(length, int(DECODED.n) // 2 // frame_bytes), 1)
     start = index - index % length
     return start, min(start + length, array.shape[0])

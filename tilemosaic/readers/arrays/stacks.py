@@ -12,14 +12,16 @@ import numpy as np
 from tilemosaic.errors import InputError
 from tilemosaic.readers.arrays.memory import (
     RawStack,
+    as_frame,
+    check_stack,
     read_through_cache,
     sampled_fingerprint,
-    stack_sensor,
     unlabelled,
+    with_sensor,
 )
-from tilemosaic.readers.files import BLOCK, File
+from tilemosaic.readers.files import BLOCK, File, find
 from tilemosaic.readers.frames import Frames, decoding, opening
-from tilemosaic.readers.reader import ReadRequest, counted, spread
+from tilemosaic.readers.reader import ReadRequest, counted, sample_indices
 
 NPY, CLASSIC_NETCDF, HDF5 = b"\x93NUMPY", (b"CDF\x01", b"CDF\x02"), b"\x89HDF"
 BAD_HEADER = "its header cannot be read", "Save or copy it again."
@@ -32,7 +34,9 @@ class Chunked:
 
     file: File
     request: ReadRequest
+    mapped: bool  # into memory, as SciPy does with classic NetCDF
     fingerprint: str = field(default="", compare=False)
+    alpha: bool = field(default=False, compare=False)
 
     @property
     def name(self) -> str:
@@ -40,8 +44,13 @@ class Chunked:
 
     def read(self, index: int) -> np.ndarray:
         array, _ = _opened(self)
-        with decoding():
-            return read_through_cache(self, array, index)
+        if self.mapped:  # reading beyond the end of a mapped file would kill the process
+            self.file.require_unchanged()
+        with self.file.unless_changed(), decoding():
+            samples = as_frame(read_through_cache(self, array, index), alpha=self.alpha)
+        if self.file.is_folder and not samples[::16].max() > samples[::16].min():
+            find(self.name)  # Zarr gives blank frames if its folder is gone
+        return samples
 
 
 def recognises(file: File) -> bool:
@@ -54,9 +63,12 @@ def read(file: File, request: ReadRequest) -> Frames:
     if file.starts_with(NPY):
         return _read_npy(file, request)
     # A folder's own version does not change with what lies deeper in it.
-    source = Chunked(replace(file, version=uuid.uuid4().hex), request)
+    file = file if request.glance and file.is_remote else file.with_contents()
+    mapped = not file.is_remote and file.starts_with(*CLASSIC_NETCDF)
+    source = Chunked(replace(file, version=uuid.uuid4().hex), request, mapped)
     array, columns = _opened(source)
-    sensor, count = stack_sensor(file.name, array.shape, array.dtype), array.shape[0]
+    check_stack(file.name, array.shape, array.dtype)
+    (source, sensor), count = with_sensor(source, array.shape), array.shape[0]
     indices = request.indices(count)
     fingerprint = "" if request.glance else _fingerprint(source, array)
     return Frames.of(
@@ -75,7 +87,7 @@ def _fingerprint(source: Chunked, array: Any) -> str:
         return f"{source.file.fingerprint()} {source.request.stream}"
     count = array.shape[0]
     affordable = min(max(64 * BLOCK * count // array.nbytes, 16), 256)
-    return sampled_fingerprint(source, count, spread(count, affordable))
+    return sampled_fingerprint(source, count, sample_indices(count, affordable))
 
 
 def _read_npy(file: File, request: ReadRequest) -> Frames:
@@ -84,7 +96,7 @@ def _read_npy(file: File, request: ReadRequest) -> Frames:
         first = npy.read_magic(stream) == (1, 0)
         header = npy.read_array_header_1_0 if first else npy.read_array_header_2_0
         shape, by_column, dtype = header(stream)
-    sensor = stack_sensor(file.name, shape, dtype)
+    check_stack(file.name, shape, dtype)
     source = RawStack(
         file, stream.tell(), shape[1:], dtype, "" if request.glance else file.fingerprint()
     )
@@ -96,6 +108,7 @@ def _read_npy(file: File, request: ReadRequest) -> Frames:
         )
     if not count:
         raise InputError(f"{file.name}: it ends before its first frame does. Save it again.")
+    source, sensor = with_sensor(source, shape)
     lost = counted(shape[0] - count, "frame")
     notes = [f"{file.basename}: the file is cut off, and lacks {lost}."] * (count < shape[0])
     return Frames.of([source], [sensor], count, format="NumPy", notes=notes)
@@ -105,7 +118,9 @@ def _read_npy(file: File, request: ReadRequest) -> Frames:
 def _opened(source: Chunked) -> tuple[Any, dict[str, np.ndarray]]:
     file = source.file
     with opening(file.name, *BAD_HEADER):
-        variables = _zarr_variables(file) if file.is_folder else _netcdf_variables(file)
+        variables = (
+            _zarr_variables(file) if file.is_folder else _netcdf_variables(file, source.mapped)
+        )
         stacks = [name for name, variable in variables.items() if variable.ndim >= 3]
         name = source.request.choose(file, "variable of (frame, y, x)", stacks)
         return unlabelled(variables[name])
@@ -131,14 +146,14 @@ def _has_dimensions(array: Any) -> bool:
     return bool(names or not array.ndim or "_ARRAY_DIMENSIONS" in array.attrs)
 
 
-def _netcdf_variables(file: File) -> dict[str, Any]:
+def _netcdf_variables(file: File, mapped: bool) -> dict[str, Any]:
     import xarray
 
     if file.starts_with(HDF5):
         options: dict[str, Any] = {"engine": "h5netcdf", "phony_dims": "sort"}
     else:
         options = {"engine": "scipy"}
-    target = file.open() if file.is_remote or file.starts_with(HDF5) else file.name
+    target = file.name if mapped else file.open()
     dataset = xarray.open_dataset(target, cache=False, **options)
     atexit.register(dataset.close)  # before the libraries that it needs are gone
     return {str(name): variable for name, variable in dataset.items()}

@@ -23,6 +23,7 @@ from tilemosaic.readers.treatment import as_samples, without_alpha
 FORMATS = "PNG", "JPEG", "BMP", "PPM", "WEBP"
 GREY_MODES = "1", "L", "LA", "I", "I;16", "F"
 PNG = b"\x89PNG"
+PIECE = 4096  # bytes in each piece of a picture that is hashed
 
 logging.getLogger("imagecodecs").addHandler(logging.NullHandler())  # damage is counted instead
 
@@ -42,6 +43,7 @@ class Still:
     fingerprint: str
     bands: int = 0  # 0 if even the header is damaged
     orientation: int = 1
+    hashed: int = 0  # bytes that the fingerprint takes in
 
     @property
     def name(self) -> str:
@@ -87,11 +89,12 @@ def probe(file: File) -> tuple[Still, list[Page]]:
     if "exif" in image.info:  # without it, Pillow would decode a PNG in search of one
         orientation, exposure = read_tags(image.getexif, shape)
     bands = 1 if image.mode in GREY_MODES else 3
-    # Any edit of a compressed picture changes its length or its last bytes.
-    fingerprint = file.fingerprint(64 if image.format in ("BMP", "PPM") else 3, 4096)
+    # Saving a compressed picture anew changes its length or its last bytes.
+    pieces = 64 if image.format in ("BMP", "PPM") else 3
+    still = Still(file, file.fingerprint(pieces, PIECE), bands, orientation, pieces * PIECE)
     depth = "16" if image.tile and ";16" in str(image.tile[0].args) else "8"
     page = Page(shape[::-1] if orientation >= 5 else shape, bands, depth, exposure)
-    return Still(file, fingerprint, bands, orientation), [page]
+    return still, [page]
 
 
 def read_tags(get_exif: Callable[[], Image.Exif], shape: tuple[int, int]) -> tuple[int, Exposure]:

@@ -5,7 +5,7 @@ import logging
 import math
 import struct
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -13,18 +13,19 @@ import numpy as np
 from PIL import Image
 
 from tilemosaic.readers.arrays.memory import RawStack
-from tilemosaic.readers.files import File
+from tilemosaic.readers.files import HASHED, File
 from tilemosaic.readers.frames import DamagedFrameError, Source, decoding
 from tilemosaic.readers.images.exif import Exposure, upright
-from tilemosaic.readers.images.stills import Page, read_tags
+from tilemosaic.readers.images.stills import PIECE, Page, read_tags
 from tilemosaic.readers.reader import check_size
-from tilemosaic.readers.treatment import as_samples, without_alpha
+from tilemosaic.readers.treatment import as_samples
 
 SUFFIXES = ".tif", ".tiff"
 SIGNATURES = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
 UNCOMPRESSED = 1
 THUMBNAIL, MASK = 1, 4  # bits of the kind of page
-WHITE_IS_ZERO, PALETTE = 0, 3  # photometric interpretations
+WHITE_IS_ZERO, RGB, PALETTE, YCBCR = 0, 2, 3, 6  # photometric interpretations
+ALPHA = 1, 2  # kinds of extra sample
 
 logging.getLogger("tifffile").addHandler(logging.NullHandler())  # damage is counted instead
 
@@ -33,19 +34,21 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())  # damage is cou
 class Tiff:
     file: File
     fingerprint: str
+    hashed: int = HASHED  # bytes that the fingerprint takes in
 
     @property
     def name(self) -> str:
         return self.file.name
 
     def read(self, index: int) -> np.ndarray:
-        with decoding():
+        with self.file.unless_changed(), decoding():
             tiff, pages, lock = _open(self.file)
             with lock:
-                page = tiff.pages[pages[index]]
+                page, mask = tiff.pages[pages[index]], _mask_after(tiff, pages[index])
             if not _is_stored(page, self.file):
                 raise DamagedFrameError
-            return _samples(page, page.asarray(lock=lock, maxworkers=1, squeeze=False))
+            array = page.asarray(lock=lock, maxworkers=1, squeeze=False)
+            return _samples(page, array, None if mask is None else mask.asarray(lock=lock))
 
 
 def is_stack(file: File) -> bool:
@@ -73,10 +76,11 @@ def probe(file: File) -> tuple[Source, list[Page]]:
         ):  # as ImageJ writes files above 4 GB
             dtype = first.dtype.newbyteorder(tiff.byteorder)
             stack = RawStack(file, first.dataoffsets[0], first.shape, dtype, file.fingerprint())
+            stack = replace(stack, alpha=bool(_alpha_bands(first)))
             return stack, pages[:1] * min(count, -((stack.first - file.size) // stack.size))
         if "ExifTag" in first.tags or "GPSTag" in first.tags:
             pages = [pages[0]._replace(exposure=_exposure(file, pages[0].shape))]
-        return Tiff(file, file.fingerprint(64, 4096)), pages
+        return Tiff(file, file.fingerprint(64, PIECE), 64 * PIECE), pages
 
 
 @lru_cache(maxsize=8)
@@ -123,11 +127,11 @@ def _orientation(page: Any) -> int:
 
 def _describe(file: File, page: Any) -> Page:
     shape = page.imagelength, page.imagewidth
-    check_size(file.name, *shape)
-    check_size(file.name, page.tilelength or 1, page.tilewidth or 1)
-    if page.samplesperpixel > 4 or page.imagedepth > 1 or page.dtype.kind not in "buif":
+    check_size(file.name, *shape, page.samplesperpixel)
+    check_size(file.name, page.tilelength or 1, page.tilewidth or 1, page.samplesperpixel)
+    bands = 3 if page.photometric == PALETTE else page.samplesperpixel - len(_alpha_bands(page))
+    if bands < 1 or page.imagedepth > 1 or page.dtype.kind not in "buif":
         raise DamagedFrameError
-    bands = 3 if page.samplesperpixel >= 3 or page.photometric == PALETTE else 1
     return Page(shape[::-1] if _orientation(page) >= 5 else shape, bands, str(page.bitspersample))
 
 
@@ -140,12 +144,43 @@ def _exposure(file: File, shape: tuple[int, int]) -> Exposure:
     return read_tags(tags, shape)[1]
 
 
-def _samples(page: Any, array: np.ndarray) -> np.ndarray:
+def _alpha_bands(page: Any) -> list[int]:
+    """Those that the file calls transparency. OpenCV writes RGBA without saying so."""
+    count, extra = page.samplesperpixel, page.extrasamples
+    if not extra and count == 4 and page.photometric == RGB:
+        return [3]
+    return [band for band, kind in enumerate(extra, count - len(extra)) if kind in ALPHA]
+
+
+def _mask_after(tiff: Any, number: int) -> Any:
+    """The page in which GDAL keeps another's valid pixels, if there is one."""
+    if number + 1 < len(tiff.pages) and (mask := tiff.pages[number + 1]).subfiletype == MASK:
+        return mask if mask.shape == tiff.pages[number].shaped[2:4] else None
+    return None
+
+
+def _samples(page: Any, array: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
     """From (separate bands, depth, y, x, interleaved bands)."""
     picture = np.moveaxis(array[:, 0], 0, -1).reshape(*array.shape[2:4], -1)
+    holes = [] if mask is None else [mask == 0]
+    if alpha := _alpha_bands(page):
+        holes.append(picture[..., alpha[0]] == 0)
+        picture = np.delete(picture, alpha, axis=2)
+    if nodata := page.tags.valueof("GDAL_NODATA"):
+        holes.append(_is_nodata(page, picture, float(nodata.replace(",", "."))))
     if page.photometric == PALETTE:
         colours = page.colormap.T
         picture = (colours >> 8 if colours.max() > 255 else colours).astype("u1")[picture[..., 0]]
     elif page.photometric == WHITE_IS_ZERO and picture.dtype.kind in "bu":
         picture = ~picture
-    return as_samples(upright(without_alpha(picture), _orientation(page)))
+    if holes and (hole := np.any(holes, axis=0)).any():
+        picture = np.where(hole[..., None], np.float32(np.nan), picture)
+    return as_samples(upright(picture, _orientation(page)))
+
+
+def _is_nodata(page: Any, picture: np.ndarray, value: float) -> np.ndarray:
+    """One band without data spoils a pixel; but a colour may well be 0 or 255 in one band."""
+    with np.errstate(over="ignore"):
+        equal = picture == value
+    is_colour = page.photometric in (RGB, YCBCR) and picture.dtype.kind == "u"
+    return equal.all(axis=2) if is_colour else equal.any(axis=2)

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -51,11 +51,11 @@ class Topic:
 
     def read(self, index: int) -> np.ndarray:
         first = index - index % self.run
-        with decoding():
-            messages = DECODED.get((self.file, self.topic, first)) or self._fetch(first)
-            return _samples(self.name, messages[index - first])
+        with self.file.unless_changed(), decoding():
+            run = DECODED.get((self.file, self.topic, first)) or self._fetch(first)
+            return _samples(self.name, run.messages[index - first])
 
-    def _fetch(self, first: int) -> list[Any]:
+    def _fetch(self, first: int) -> "Run":
         stamps = unpack(self.stamps)[0]
         run = stamps[first : first + self.run].tolist()
         earlier = first - int(np.searchsorted(stamps, run[0]))  # that share the first one's stamp
@@ -63,8 +63,13 @@ class Topic:
             messages = list(_messages(self.file, self.topic, run[0], run[-1] + 1))
         messages = [message for _, message in messages[earlier:]]
         size = sum(len(getattr(message, "data", ())) for message in messages)
-        DECODED.put((self.file, self.topic, first), messages, size)
-        return messages
+        DECODED[self.file, self.topic, first] = fetched = Run(messages, size)
+        return fetched
+
+
+class Run(NamedTuple):
+    messages: list[Any]
+    nbytes: int
 
 
 def recognises(file: File) -> bool:
@@ -79,7 +84,7 @@ def read(file: File, request: ReadRequest) -> Frames:
     remedy = "If its recording was interrupted, mend it with rosbag reindex or ros2 bag reindex."
     try:
         with _lock, opening(file.name, "the bag cannot be read", remedy):
-            return _read(file, request)
+            return _read(file.with_contents(), request)
     except ImportError:
         raise InputError(f"{file.name}: to read ROS bags, install tilemosaic[ros].") from None
 

@@ -32,14 +32,19 @@ class Pings:
     fingerprint: str
 
     @property
+    def file(self) -> File:
+        return self.log.file
+
+    @property
     def name(self) -> str:
-        return self.log.file.name
+        return self.file.name
 
     def read(self, index: int) -> np.ndarray:
         key, size = unpack(self.places)[:, index].tolist()
         if size < 0:
             raise DamagedFrameError
-        return pings.read_samples(self.log.message(key, size))
+        with self.file.unless_changed():
+            return pings.read_samples(self.log.message(key, size))
 
 
 def recognises(file: File) -> bool:

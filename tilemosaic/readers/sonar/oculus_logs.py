@@ -1,6 +1,7 @@
 """The three ways in which Oculus pings are kept: a raw dump, the old log and the SQLite log."""
 
 import math
+import os
 import re
 import sqlite3
 import struct
@@ -8,8 +9,9 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import NamedTuple
+from urllib.parse import quote
 
 from tilemosaic.errors import InputError
 from tilemosaic.readers.files import BLOCK, File
@@ -140,8 +142,8 @@ class Database:
         if self.file.is_remote:
             raise InputError(f"{self.file.name}: an SQLite log must be on a disk. Copy it to one.")
         # An interrupted recording leaves its last rows in a journal beside the file.
-        mode = "mode=ro" if Path(f"{self.file.name}-wal").exists() else "immutable=1"
-        address = f"{Path(self.file.name).as_uri()}?{mode}"
+        immutable = not Path(f"{self.file.name}-wal").exists()
+        address = f"{sqlite_address(Path(self.file.name))}?mode=ro&immutable={immutable:d}"
         try:
             with closing(sqlite3.connect(address, uri=True)) as connection:
                 # With this, a file that was cut off opens, and only its lost rows fail.
@@ -152,6 +154,12 @@ class Database:
                 f"{self.file.name}: it is not an Oculus log, or it is damaged ({error}). "
                 "Copy it again, or mend it with the .recover command of sqlite3."
             ) from None
+
+
+def sqlite_address(path: PurePath) -> str:
+    """SQLite refuses a host in an address, so that of a network path stays in the path."""
+    text = path.as_posix()
+    return "file://" + quote(os.fsencode(text if text[0] == "/" else f"/{text}"), safe="/:")
 
 
 def _inflated(data: bytes, limit: int) -> bytes:

@@ -1,14 +1,16 @@
 """The container that ARIS and DIDSON share: a file header, then records of one size."""
 
+import os
 import zlib
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
 
 from tilemosaic.errors import InputError
 from tilemosaic.geometry.sensor import Polar
-from tilemosaic.readers.files import File
+from tilemosaic.readers.files import BLOCK, File
 from tilemosaic.readers.frames import DamagedFrameError, Frames
 from tilemosaic.readers.reader import ReadRequest, counted
 from tilemosaic.readers.sonar.headers import bridged, recorded
@@ -26,6 +28,9 @@ SHARED_FIELDS: Fields = {
     "pan": (244, "<f4"),
 }
 PEEK = 2048  # bytes of each record that are read on opening, and go into the fingerprint
+
+# Each read hands the GIL over five times, so small records are read in runs and kept for a while.
+_read_run = lru_cache(maxsize=16 + 2 * (os.cpu_count() or 1))(File.read)
 
 
 def layout(fields: Fields, size: int) -> np.dtype:
@@ -70,9 +75,13 @@ class Records:
         return max(self.file.size - self.first, 0) // self.size
 
     def read(self, index: int) -> np.ndarray:
-        record = self.file.read_ahead(self.first + index * self.size, self.size)
+        size = self.size
+        run = BLOCK // size if size <= BLOCK // 4 else 1
+        start, skip = self.first + (index - index % run) * size, index % run * size
+        record = (_read_run if run > 1 else File.read)(self.file, start, run * size)
+        record = record[skip : skip + size]
         signed = record.startswith(self.signature, 12)
-        if not signed or len(record) < self.size or index in self.rejected:
+        if not signed or len(record) < size or index in self.rejected:
             raise DamagedFrameError
         samples = self.arrange(record)
         return samples[:, ::-1] if self.right_to_left else samples

@@ -63,7 +63,7 @@ class Video:
             with decoding():
                 for number, frame in decode_up_to(self.file, self.index, index):
                     converted = self._converted(frame)
-                    DECODED.put((self.file, self.bands, number), converted, converted.nbytes)
+                    DECODED[self.file, self.bands, number] = converted
                     samples = converted if number == index else samples
         if samples is None:
             raise DamagedFrameError
