@@ -41,7 +41,7 @@ class Prepared(NamedTuple):
 def match(
     first: Prepared, second: Prepared, guess: np.ndarray, reach: float, model: Model
 ) -> tuple[Link, float] | None:
-    """The link and its correlation, within `reach` plane units of a guess; anywhere if it is NaN."""
+    """The link and its correlation, within `reach` plane units of a guess, if it is not NaN."""
     if np.isfinite(guess).all():
         # Piles and other small targets, which hold at any aspect, vanish on the coarse levels.
         fit = search(first.drawn, second.detail[-1:], guess, model, turn=TURN, reach=reach)
