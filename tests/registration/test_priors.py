@@ -79,7 +79,7 @@ def test_a_short_crabbing_line_runs_along_its_fixes():
     assert miss(placed(truth, replace(log, heading=log.altitude)), truth) < 0.02
 
 
-@pytest.mark.parametrize("slips", [[160] * 5, [160, 0, 320, 160, 160], [0, 0, 160, 0, 0]])
+@pytest.mark.parametrize("slips", [[160] * 5, [160, 0, 320, 160, 160], [0, 400, 0, 0, 0]])
 def test_matches_that_slip_by_whole_tiles_lose_to_the_log(slips):
     vehicle = line(6, 19.0, angle=0)
     truth = vehicle @ similarity(zoom=0.1) @ MIRROR @ similarity(-159.5, -119.5)
@@ -87,6 +87,13 @@ def test_matches_that_slip_by_whole_tiles_lose_to_the_log(slips):
     poses = placed(truth, log_by_frame(vehicle), sensor=CAMERA, graph=graph)
     assert miss(poses, truth, size=0.1) < 0.05
     assert len(poses.outvoted) == np.count_nonzero(slips)
+
+
+def test_a_camera_that_is_turned_on_its_mount_keeps_its_matches():
+    vehicle = line(6, 19.0)  # heading east, while the pictures' top is to the north
+    assert not len(
+        placed(vehicle, log_by_frame(vehicle), sensor=CAMERA, graph=stills([(190, 0)] * 5)).outvoted
+    )
 
 
 def test_one_wild_fix_does_not_tear_right_matches():

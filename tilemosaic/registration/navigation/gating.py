@@ -6,16 +6,16 @@ every link wrong, and a false loop may be the only loop. So each link is also he
 
 import numpy as np
 
-from tilemosaic.geometry.matrices import project
-from tilemosaic.registration.graph.fits import as_complex, fit, lengths
+from tilemosaic.registration.graph.fits import fit, lengths
 from tilemosaic.registration.links import Links, Nodes
 from tilemosaic.registration.navigation.fixes import POSITION_ERROR, Fixes, unit
 from tilemosaic.registration.navigation.keyframes import Keyframes
 
 SIGMAS = 5.0  # of the log's noise, by which a link may miss it
 TILT = 0.12  # of a picture's diagonal: how far its centre moves when a camera tilts by 10 degrees
+COMPASS = 0.2  # radians that a heading may be off
 FAR_OFF = 10.0  # metres that a plain receiver may be off when it comes back to a place
-FEW_FALSE = 0.2  # if more of the loops than this defy the log, then it is the log that is wrong
+FEW_FALSE = 0.2  # if more links than this defy the log alike, it is the log that is wrong
 
 
 def ruled_out(
@@ -30,11 +30,13 @@ def ruled_out(
     tested = (keyframes.node[rows] == links.pairs).all(axis=1)
     if not tested.any():
         return out
-    links, (first, second) = links.take(tested), rows[tested].T
-    matched = _steps(links, keyframes, first, second, mirror) * fixes.swing[keyframes.frame[first]]
-    start, end = fixes.position[keyframes.frame[first]], fixes.position[keyframes.frame[second]]
-    logged, bow = end - start, fixes.bow[keyframes.frame[first]]
-    size = keyframes.extrinsics.size[first]
+    links, ends = links.take(tested), rows[tested].T
+    matched, turn = _motions(links, keyframes, fixes, ends, mirror)
+    logged, bow = (
+        np.diff(fixes.position[keyframes.frame[ends]], axis=0)[0],
+        fixes.bow[keyframes.frame[ends]],
+    )
+    size = keyframes.extrinsics.size[ends[0]]
     scaled = np.isfinite(size)
     size = np.where(scaled, size, np.median(abs(logged)) / max(np.median(abs(matched)), 1e-9))
     diagonal = size * lengths(nodes.boxes[:, 2:] - nodes.boxes[:, :2])[links.pairs].max(axis=1)
@@ -44,27 +46,37 @@ def ruled_out(
     loops = ~in_turn & (miss > diagonal + slack + FAR_OFF)
     loops &= loops.sum() <= max(2, FEW_FALSE * (~in_turn).sum())
     # Single pictures that the log could place by itself need no match that it contradicts.
-    single = nodes.frame_counts() == 1
-    placeable = single[links.pairs].all(axis=1) & scaled & np.isfinite(bow)
-    stills = placeable & in_turn & (miss > TILT * diagonal + slack)
-    if stills.sum() > (placeable & in_turn).sum() / 3:
-        # The scene repeats, so doubt also those that are right in their length alone.
-        stills = placeable & (abs(logged - size * matched * bow) > TILT * diagonal + slack)
-    elif stills.any():
-        stills = placeable & (miss > TILT * diagonal + slack)
-    out[tested] = loops | stills
+    placeable = (nodes.frame_counts() == 1)[links.pairs].all(axis=1) & scaled
+    placeable &= np.isfinite(bow).all(axis=0)
+    stills, allowed = placeable & (miss > TILT * diagonal + slack), TILT * diagonal + slack
+    # Directions count too, where the compass turns as the pictures do.
+    steered = placeable & (abs(np.angle(bow[1] * bow[0].conj() * turn.conj())) < COMPASS)
+    allowed, matched = allowed + COMPASS * abs(logged), size * matched * bow[0]
+    mounting = _common_turn(logged[steered], matched[steered], allowed[steered])
+    stills |= steered & (abs(logged - matched * mounting) > allowed)
+    # If only the links between passes are off, the log's clock is.
+    out[tested] = loops | (stills & stills[in_turn].any())
     return out
 
 
-def _steps(
-    links: Links, keyframes: Keyframes, first: np.ndarray, second: np.ndarray, mirror: bool
-) -> np.ndarray:
-    """From the first keyframe's sensor to the second's by each link: forward + i port."""
-    under, look = keyframes.extrinsics.on_map(keyframes.local)
-    there = np.stack([under.real, under.imag], axis=-1)[second, None]
-    there = project(fit(links.ties[:, 1], links.ties[:, 0], "similarity"), there)[:, 0]
-    steps = (as_complex(there) - under[first]) / unit(look[first])
-    return steps.conj() if mirror else steps
+def _motions(
+    links: Links, keyframes: Keyframes, fixes: Fixes, ends: np.ndarray, mirror: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The vehicle's step (forward + i port) and its turn between each link's two keyframes."""
+    to_first = fit(links.ties[:, 1], links.ties[:, 0], "similarity")
+    poses = keyframes.local[ends[0]], to_first @ keyframes.local[ends[1]]
+    seen = np.array(
+        [keyframes.extrinsics.take(e).on_map(p) for e, p in zip(ends, poses, strict=True)]
+    )
+    under, look = (seen.conj() if mirror else seen).swapaxes(0, 1)
+    bow = unit(look) / fixes.swing[keyframes.frame[ends]]
+    return (under[1] - under[0]) / bow[0], bow[1] / bow[0]
+
+
+def _common_turn(logged: np.ndarray, matched: np.ndarray, allowed: np.ndarray) -> complex:
+    """The turn, as by a mounting, that nearly all steps have against the log's; or else 1."""
+    turn = complex(unit((logged * matched.conj()).sum()))
+    return turn if (abs(logged - matched * turn) > allowed).sum() <= FEW_FALSE * len(logged) else 1
 
 
 def _steady(fixes: Fixes) -> np.ndarray:
