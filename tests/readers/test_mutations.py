@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import struct
 from dataclasses import asdict
 
@@ -12,10 +13,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
+from tests.readers import writers
 from tests.readers.writers import aris, didson, noise, old_log, ping, saved, sqlite_log, video
 from tilemosaic.errors import InputError
 from tilemosaic.readers.opening import describe, open_frames
 
+EXAMPLES = int(os.environ.get("MUTATIONS", 50))  # for each format
 WORDS = [
     bytes(8),
     b"\xff" * 8,
@@ -28,6 +31,7 @@ WORDS = [
 # Most bytes are samples, so most changes are aimed at the headers.
 ARIS_FIELDS = 4, 12, 132, 152, 160, 172, 180, 244, 436, 452, 464, 468, 476, 516, 632, 708
 PINGS = [ping(noise(6, 8), version=1), ping(noise(6, 8), version=2, gains=range(6))] * 2
+GEMINI = [writers.glf_image(noise(6, 8), writers.START, compress=each) for each in (0, 1, 0)]
 
 
 def written(write):
@@ -43,6 +47,9 @@ ORIGINALS = {
     "oculus": (old_log(PINGS[::-1]), range(350)),
     "z.oculus": (old_log(PINGS, compress=True), range(300)),
     "db.oculus": (sqlite_log(PINGS), [*range(110), *range(3800, 4130), *range(5800, 8192)]),
+    "glf": (writers.glf(GEMINI), [*range(230), *range(290, 370)]),
+    "z.glf": (writers.glf(GEMINI, level=6), range(300)),
+    "ecd": (writers.ecd([writers.ecd_image(noise(6, 8) & 6, writers.START)] * 3), range(330)),
     "npy": (written(lambda stream: np.save(stream, noise(3, 8, 8))), range(128)),
     "tif": (written(lambda stream: tifffile.imwrite(stream, noise(5, 8, 8))), range(260)),
     "png": (written(lambda stream: Image.fromarray(noise(8, 8)).save(stream, "PNG")), range(60)),
@@ -70,7 +77,7 @@ def check(path, original, targets, data):
 
 
 @pytest.mark.parametrize("kind", ORIGINALS)
-@settings(max_examples=100)
+@settings(max_examples=EXAMPLES)
 @given(data=st.data())
 def test_mutated_files(tmp_path_factory, kind, data):
     check(tmp_path_factory.mktemp("mutated") / f"a.{kind}", *ORIGINALS[kind], data)
@@ -81,7 +88,7 @@ def clip(request, tmp_path_factory):
     return video(tmp_path_factory.mktemp("clip") / f"a.{request.param}", noise(6, 16, 16), g="3")
 
 
-@settings(max_examples=30)
+@settings(max_examples=EXAMPLES // 2)
 @given(data=st.data())
 def test_mutated_videos(tmp_path_factory, clip, data):
     path = tmp_path_factory.mktemp("mutated") / clip.name

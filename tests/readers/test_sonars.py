@@ -148,6 +148,37 @@ def test_navigation_in_headers(opened):
     assert all(np.isnan(bare[name]).all() for name in ("altitude", "latitude", "heading", "pan"))
 
 
+def test_a_compass_in_the_head_already_holds_the_pan(opened):
+    angles = {"compass": [350, 0.5, 10], "pan": [0, 10.5, 20], "coarse_pan": [0, 11, 19]}
+    table = opened(aris(noise(3, 30, 48), **angles)).table
+    assert (table["heading"].tolist(), table["pan"].tolist()) == ([350] * 3, [0, 10.5, 20])
+    coarse = opened(aris(noise(2, 30, 48), pan=np.nan, coarse_pan=[1, 2])).table
+    assert coarse["pan"].tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("data", "expected"),
+    [
+        (aris(noise(1, 9, 48), compass_pitch=-16, compass_roll=3, pitch=1, depth=8), (-16, 3, 8)),
+        (aris(noise(1, 9, 48), pitch=2, tilt=-18, roll=3), (-16, 3, np.nan)),
+        (aris(noise(1, 9, 48), tilt=-16), (-16, np.nan, np.nan)),
+        (ping(noise(9, 8), version=2, motion=(2, -16, 3)), (-16, 3, 19.9)),
+        (ping(noise(9, 8)), (np.nan,) * 3),
+    ],
+    ids=range(5),
+)
+def test_pitch_roll_and_depth_in_headers(opened, data, expected):
+    row = opened(data).table[["pitch", "roll", "depth"]][0].item()
+    assert row == pytest.approx(expected, nan_ok=True)
+
+
+@pytest.mark.parametrize(("beams", "pings"), [(48, 3), (64, 4), (96, 6), (128, 8)])
+def test_an_aris_frame_is_several_pings(opened, beams, pings):
+    frames = opened(aris(noise(2, 9, beams), cycle=[7120, 9000], delay=[2000, 4000]))
+    timings = [(frame.sensor.pings, frame.sensor.ping_period) for frame in frames]
+    assert timings == [(pings, 0.00712), (pings, 0.009)]
+
+
 def test_a_signalling_nan_is_a_missing_value(opened):
     data = aris(noise(1, 30, 48), altitude=1.25).replace(b"\0\0\xa0?", b"\1\0\x80\x7f", 1)
     assert np.isnan(opened(data).table["altitude"][0])
@@ -233,10 +264,26 @@ def test_oculus_pings_that_change_size(opened, log, version, dtype):
         assert np.diff(frames.table["time"]) == pytest.approx(0.1, abs=1e-5)
 
 
-def test_oculus_gain_rows_are_divided_out(opened):
+@pytest.mark.parametrize("flag", [False, True])
+def test_the_size_of_an_oculus_image_says_whether_rows_carry_a_gain(opened, flag):
     stored = noise(3, 8, dtype=np.uint16)
-    frame = opened(ping(stored, version=2, gains=[1, 4, 100]))[0]
+    frame = opened(ping(stored, version=2, gains=[1, 4, 100], flag=flag))[0]
     assert np.allclose(frame.samples, stored / [[1], [2], [10]])
+    assert np.array_equal(opened(ping(stored, version=2, flag=flag))[0].samples, stored)
+
+
+@pytest.mark.parametrize("together", [False, True])
+def test_oculus_pings_are_brought_to_the_first_ones_gamma(tmp_path, together):
+    amplitude = np.linspace(0.1, 1, 72).reshape(9, 8)
+    messages = [
+        ping((65535 * amplitude ** ((gamma or 255) / 255)).astype("u2"), gamma=gamma)
+        for gamma in (127, 200, 0)
+    ]
+    parts = [b"".join(messages)] if together else messages
+    frames = open_frames([saved(tmp_path / f"{n}.raw", part) for n, part in enumerate(parts)])
+    assert frames[0].samples.dtype == np.uint16
+    assert np.allclose(samples_of(frames), frames[0].samples, rtol=2e-4)
+    assert "gamma" in frames.notes[0]
 
 
 @pytest.mark.parametrize("log", LOGS)

@@ -1,7 +1,10 @@
 """Recordings written from the formats' descriptions, apart from the readers' own tables."""
 
+import io
+import re
 import sqlite3
 import struct
+import zipfile
 import zlib
 from contextlib import closing
 from fractions import Fraction
@@ -10,12 +13,15 @@ import av
 import cv2
 import numpy as np
 
-START = 1_700_000_000
+START, YEAR_1980 = 1_700_000_000, 315_532_800
 ARIS_OFFSETS = {
     "pc_time": (4, "Q"), "signature": (12, "4s"), "altitude": (132, "f"), "heading": (152, "f"),
     "compass": (160, "f"), "latitude": (172, "d"), "longitude": (180, "d"), "mode": (436, "I"),
     "period": (452, "I"), "speed": (464, "f"), "samples": (468, "I"), "delay": (476, "I"),
-    "telephoto": (480, "I"), "reordered": (516, "I"), "pan": (632, "f"),
+    "telephoto": (480, "I"), "reordered": (516, "I"), "coarse_pan": (632, "f"),
+    "pan": (244, "f"), "tilt": (248, "f"), "depth": (128, "f"), "pitch": (136, "f"),
+    "roll": (144, "f"), "compass_pitch": (164, "f"), "compass_roll": (168, "f"),
+    "cycle": (448, "I"),
 }  # fmt: skip
 
 
@@ -77,7 +83,8 @@ def didson(stored, *, version=4, reverse=0, serial=300, flags=1, high=1, codes=(
     return b"".join(parts)
 
 
-def ping(samples, *, version=1, gains=None, step=0.01, time=0.0, heading=0.0):
+def ping(samples, *, version=1, gains=None, step=0.01, time=0.0, heading=0.0, **settings):
+    """`settings` may give the gamma byte, the gain flag, and (pressure, pitch, roll)."""
     rows, beams = samples.shape
     image = samples.view(np.uint8)
     if gains is not None:
@@ -85,14 +92,16 @@ def ping(samples, *, version=1, gains=None, step=0.01, time=0.0, heading=0.0):
     head = bytearray(448 + 2 * beams)
     size = len(head) + image.size
     struct.pack_into("<HHHHHI", head, 0, 0x4F53, 1, 0, 0x23, 2 * (version == 2), size - 16)
-    head[20] = 9 | 2 * (samples.itemsize == 2) | 4 * (gains is not None)
+    head[19] = settings.get("gamma", 127)
+    head[20] = 9 | 2 * (samples.itemsize == 2) | 4 * settings.get("flag", gains is not None)
     speed, depth, place, bearings = (145, 161, 190, 202) if version == 2 else (85, 97, 110, 122)
     struct.pack_into("<d", head, speed, 1500)
     struct.pack_into("<BdHH", head, depth, samples.itemsize - 1, step, rows, beams)
     struct.pack_into("<III", head, place, len(head), image.size, size)
     struct.pack_into(f"<{beams}h", head, bearings, *np.linspace(-3000, 3000, beams).astype(int))
     if version == 2:
-        struct.pack_into("<d", head, 121, heading)
+        pressure, pitch, roll = settings.get("motion", (0, 0, 0))
+        struct.pack_into("<4d", head, 113, pressure, heading, pitch, roll)
         struct.pack_into("<d", head, 153, time)
     return bytes(head) + image.tobytes()
 
@@ -122,6 +131,63 @@ def sqlite_log(messages):
                 log.execute("INSERT INTO data VALUES (NULL, ?, 0, ?, ?, ?)", row)
         log.commit()
         return log.serialize()
+
+
+def gemini_bearings(beams):
+    """Radians to port, from the left."""
+    return np.arcsin(np.linspace(1, -1, beams) * np.sin(np.pi / 3))
+
+
+def glf_image(samples, time, *, device=7, version=3, compress=False, first_row=0, bearings=None):
+    rows, beams = samples.shape
+    stored = zlib.compress(samples.tobytes()) if compress else samples.tobytes()
+    body = struct.pack("<HHHIIHII", 1, 0xEFEF, version, first_row, first_row + rows, 0, 0, beams)
+    body += struct.pack("<H", not compress) * (version == 3) + struct.pack("<I", len(stored))
+    body += stored + (gemini_bearings(beams) if bearings is None else bearings).tobytes()
+    body += struct.pack(
+        "<IIfdHfh4BH", 0, 37500, 120, time - YEAR_1980, 0, 1500, 50, *[0] * 4, 0xDEDE
+    )
+    return glf_record(0, body, time, device)
+
+
+def glf_record(kind, body, time, device=7):
+    header = b"*", 1, 21 + len(body), time - YEAR_1980, kind, device, 0, 0
+    return struct.pack("<cBIdBHHH", *header) + body
+
+
+def glf_data(images):
+    return b"".join(image + glf_record(3, bytes(218), START) for image in images) + b"\xde\xde"
+
+
+def glf(images, method=zipfile.ZIP_DEFLATED, level=0):
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w", method, compresslevel=level) as archive:
+        for kind, data in ("cfg", b"<a/>"), ("dat", glf_data(images)), ("xml", b"<b/>"):
+            with archive.open(f"log_2023-11-14-221320.{kind}", "w") as member:
+                member.write(data)
+    return stream.getvalue()
+
+
+def ecd_image(samples, time, *, device=7):
+    """A sample of 1 cannot be stored."""
+    rows, beams = samples.shape
+    stored = re.sub(
+        rb"\x00{1,255}",
+        lambda run: bytes([0, len(run[0])] if len(run[0]) > 1 else [1]),
+        samples.tobytes(),
+    )
+    ping = struct.pack("<hBiBBf6hihfhhffi", 0, 0, 0, 0, 0, 1500, *[0] * 13, 37500)
+    ping += struct.pack("<hf4h4B", beams, 1500, device, *[0] * 7)
+    target = struct.pack("<HH4d", 0, 0, time - YEAR_1980, time - YEAR_1980, 0, 1500)
+    image = struct.pack("<iB7i", 12, 1, rows, 0, beams, 0, rows, 0, beams)
+    image += gemini_bearings(beams).tobytes() + struct.pack("<ii", beams, len(stored)) + stored
+    return b"\3\0\xcf\xcf" + ping + target + image + struct.pack("<iH", len(stored), 0xDEDE)
+
+
+def ecd(images):
+    others = b"\4\0\xbf\xbf" + bytes(40) + b"\xde\xde\5\0\xaf\xaf" + bytes(9) + b"\xde\xde"
+    title = struct.pack("<ii", 0x0F0F, 0) + "Main Data".encode("utf-16-le")
+    return title + b"".join(image + others for image in images) + b"\xde\xde"
 
 
 def video(path, frames, codec="libx264", pixels="yuv420p", stamps=None, **options):

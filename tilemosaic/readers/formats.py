@@ -16,10 +16,11 @@ from tilemosaic.readers.images import pictures, tiff
 from tilemosaic.readers.reader import Reader, ReadRequest
 from tilemosaic.readers.ros import bags
 from tilemosaic.readers.sonar import aris, didson, oculus
+from tilemosaic.readers.sonar.gemini import logs as gemini
 from tilemosaic.readers.video import streams as video
 
-BUILT_IN: tuple[Reader, ...] = (aris, didson, oculus, bags, stacks, pictures, video)
-CLOSED_FORMATS = {".glf": "Gemini", ".ecd": "Gemini", ".son": "BlueView"}
+BUILT_IN: tuple[Reader, ...] = (aris, didson, oculus, gemini, bags, stacks, pictures, video)
+CLOSED_FORMATS = {".son": "BlueView"}
 
 
 def recordings(inputs: Sequence[Any], request: ReadRequest) -> Iterator[Frames]:
@@ -66,8 +67,8 @@ def _recording(item: Any, request: ReadRequest) -> Frames:
             "with the maker's software, and give those."
         )
     raise InputError(
-        f"{item.name}: its content is not of a known format. Give an ARIS, DIDSON or Oculus "
-        "recording, a video, pictures, a NumPy, Zarr or NetCDF stack, or a ROS bag."
+        f"{item.name}: its content is not of a known format. Give an ARIS, DIDSON, Oculus or "
+        "Gemini recording, a video, pictures, a NumPy, Zarr or NetCDF stack, or a ROS bag."
     )
 
 

@@ -1,6 +1,7 @@
 """Making one sequence of several recordings, whose frames can be fused together."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -47,7 +48,21 @@ def harmonised(frames: Frames, dtypes: set[np.dtype]) -> Frames:
     table = frames.table.copy()
     table["sensor"] = merged[table["sensor"]]
     sensors, treatments = zip(*distinct, strict=True)
-    return replace(frames, sensors=sensors, treatments=treatments, table=table, notes=notes)
+    return _at_one_gamma(
+        replace(frames, sensors=sensors, treatments=treatments, table=table, notes=notes)
+    )
+
+
+def _at_one_gamma(frames: Frames) -> Frames:
+    """Oculus recordings at the gamma of the first. A source that can change it has that field."""
+    sources: list[Any] = list(frames.sources)
+    own = [index for index, source in enumerate(sources) if getattr(source, "gamma", None)]
+    if len({sources[index].gamma for index in own}) < 2:
+        return frames
+    for index in own:
+        sources[index] = replace(sources[index], gamma=sources[own[0]].gamma)
+    note = "The recordings differ in gamma; all are brought to the first one's."
+    return replace(frames, sources=tuple(sources), notes=(*frames.notes, note))
 
 
 def _refuse_mixtures(frames: Frames) -> None:

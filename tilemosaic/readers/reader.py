@@ -38,6 +38,15 @@ class ReadRequest:
             f'Put a line such as stream = "{min(streams)}" in a --sensor file.'
         )
 
+    def prefer(self, file: File, kind: str, streams: list[str]) -> tuple[str, list[str]]:
+        """The stream that was asked for; or else the first, and a note if there are others."""
+        if self.stream is not None or len(streams) < 2:
+            return self.choose(file, kind, streams), []
+        return streams[0], [
+            f"{file.basename}: took the {kind} {streams[0]}, and not {', '.join(streams[1:])}. "
+            f'For another, put a line such as stream = "{streams[1]}" in a --sensor file.'
+        ]
+
 
 class Reader(Protocol):
     """A module or object. Other packages offer theirs as `tilemosaic.readers` entry points."""

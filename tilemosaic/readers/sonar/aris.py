@@ -16,13 +16,14 @@ SIGNATURE = b"DDF\x05"
 HEADER = 1024  # bytes, of the file and of each frame
 FIELDS: Fields = SHARED_FIELDS | {
     "ping_mode": (436, "<u4"),
+    "cycle_period": (448, "<u4"),  # microseconds from ping to ping
     "sample_period": (452, "<u4"),  # microseconds
     "sound_speed": (464, "<f4"),
     "samples": (468, "<u4"),
     "delay": (476, "<u4"),  # microseconds
     "telephoto": (480, "<u4"),
     "reordered": (516, "<u4"),
-    "rotator_pan": (632, "<f4"),
+    "rotator_pan": (632, "<f4"),  # the same angle as "pan", more coarsely
     "sonar_time": (708, "<u8"),
 }
 BEAMS = np.array([0, 48, 48, 96, 96, 96, 64, 64, 64, 128, 128, 128, 128, 0])  # by ping mode
@@ -57,7 +58,8 @@ def read(file: File, request: ReadRequest) -> Frames:
     # The stored window assumes a nominal speed of sound, and can be 1% off.
     speed = np.where(possible, sound_speeds(headers["sound_speed"], request.sound_speed), np.nan)
     clock = "sonar_time" if headers["sonar_time"][possible].all() else "pc_time"
-    turned = abs(headers["rotator_pan"][possible]) > 0
+    turned = abs(headers["pan"][possible]) > 0
+    cycle = headers["cycle_period"]
     return recording(
         records,
         headers,
@@ -67,7 +69,8 @@ def read(file: File, request: ReadRequest) -> Frames:
         step=period * 1e-6 * speed / 2,
         bearings=aris_bearings(beams, telephoto=telephoto),
         time=np.where(headers[clock] > 0, headers[clock] / 1e6, np.nan),
-        pan=headers["rotator_pan" if turned.any() else "pan"],
+        pan=headers["pan" if turned.any() else "rotator_pan"],
+        ping_period=np.where(cycle <= 1_000_000, cycle / 1e6, 0),
     )
 
 

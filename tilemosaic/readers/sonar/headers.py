@@ -3,6 +3,7 @@
 import numpy as np
 
 SLOWEST, FASTEST = 1000.0, 2500.0  # metres a second, in any liquid that is surveyed
+DEEPEST = 11_000.0  # metres
 TOLERANCE = 5e-4
 
 
@@ -31,6 +32,11 @@ def recorded(values: np.ndarray, sound: np.ndarray, limit: float) -> np.ndarray:
     """NaN where a value is impossible, and throughout if no instrument ever filled the field."""
     possible = sound & (abs(values) <= limit)
     return np.where(possible & values[possible].any(), values, np.nan)
+
+
+def either(best: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """One instrument's readings if it gave any, else another's; never a mixture."""
+    return best if np.isfinite(best).any() else other
 
 
 def bridged(values: np.ndarray) -> np.ndarray:

@@ -1,28 +1,24 @@
 """Blueprint Subsea Oculus recordings."""
 
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
 from tilemosaic.errors import InputError
-from tilemosaic.geometry.sensor import Polar
 from tilemosaic.readers.cache import pack, unpack
 from tilemosaic.readers.files import File
 from tilemosaic.readers.frames import DamagedFrameError, Frames
 from tilemosaic.readers.reader import GLANCE, ReadRequest, counted
 from tilemosaic.readers.sonar import pings
-from tilemosaic.readers.sonar.headers import bridged, recorded, sound_speeds, steadied
+from tilemosaic.readers.sonar.headers import DEEPEST, bridged, recorded
 from tilemosaic.readers.sonar.oculus_logs import OLD_LOG, SQLITE, Database, Dump, LogEntry, OldLog
+from tilemosaic.readers.sonar.windows import RangeWindow, polar_sensors
 
 KINDS = b"\x15\0", b"\x21\0", b"\x22\0", b"\x23\0", b"\x55\0", b"\x80\0", b"\xff\0"  # of message
-LISTED = np.dtype(
-    [(name, "i8") for name in ("key", "size", "rows", "bearings", "checksum")]
-    + [(name, "f8") for name in ("logged", "step", "sound_speed", "heading", "clock")]
-)
 
 
 @dataclass(frozen=True)
@@ -30,6 +26,7 @@ class Pings:
     log: Dump | OldLog | Database
     places: bytes  # packed: the key and size of each ping; a size of -1 if it is damaged
     fingerprint: str
+    gamma: int  # the gamma byte to which all pings are brought
 
     @property
     def file(self) -> File:
@@ -40,11 +37,22 @@ class Pings:
         return self.file.name
 
     def read(self, index: int) -> np.ndarray:
-        key, size = unpack(self.places)[:, index].tolist()
-        if size < 0:
+        places = unpack(self.places)
+        if (size := places.item(1, index)) < 0:
             raise DamagedFrameError
-        with self.file.unless_changed():
-            return pings.read_samples(self.log.message(key, size))
+        return pings.read_samples(self.log.message(places.item(0, index), size), self.gamma)
+
+
+class Listed(NamedTuple):
+    """What is kept of a ping's header. The defaults stand for a damaged one."""
+
+    key: int
+    size: int = -1
+    checksum: int = 0
+    logged: float = np.nan  # seconds since 1970
+    gamma: int = 0
+    window: RangeWindow | None = None
+    motion: pings.Motion = pings.Motion()
 
 
 def recognises(file: File) -> bool:
@@ -57,9 +65,8 @@ def read(file: File, request: ReadRequest) -> Frames:
     kind = OldLog if file.starts_with(OLD_LOG) else Database if file.starts_with(SQLITE) else Dump
     log = kind(file)
     entries, total, notes = _entries(log, request)
-    fans: dict[tuple[float, ...], int] = {}
-    listed = np.fromiter(_listed(entries, fans), LISTED)
-    sound = listed["size"] >= 0
+    listed = list(map(_listed, entries))
+    sound = np.array([bool(ping.window) for ping in listed])
     if not sound.any():
         raise InputError(
             f"{file.name}: it holds no whole Oculus ping with a possible size and bearings. "
@@ -67,20 +74,28 @@ def read(file: File, request: ReadRequest) -> Frames:
         )
     if not sound.all():
         notes.append(f"{file.basename}: {counted((~sound).sum(), 'ping')} damaged or cut off.")
-    sensors, kinds = _sensors(listed[sound], list(fans), request)
-    checksum = zlib.crc32(listed["checksum"].tobytes())
+    keys, sizes, checksums, logged, gammas, windows, motions = zip(*listed, strict=True)
+    gamma, *others = dict.fromkeys(np.array(gammas)[sound].tolist())
+    if others:
+        notes.append(f"{file.basename}: its gamma changes; all pings are brought to the first's.")
+    sensors, kinds = polar_sensors(windows, request)
+    checksum = zlib.crc32(np.array(checksums, "<i8"))
     fingerprint = "" if request.glance else f"{file.fingerprint()}{checksum:08x}"
-    time = recorded(listed["logged"], sound, 1e10)
+    depth, heading, pitch, roll, clock = np.array(motions).T
+    time = recorded(np.array(logged), sound, 1e10)
     return Frames.of(
-        [Pings(log, pack(listed["key"], listed["size"]), fingerprint)],
+        [Pings(log, pack(keys, sizes), fingerprint, gamma)],
         sensors,
         len(listed),
         format="Oculus",
         notes=notes,
         total=total,
-        sensor=kinds[np.maximum(np.cumsum(sound) - 1, 0)],
-        time=bridged(time if np.isfinite(time).any() else recorded(listed["clock"], sound, 1e10)),
-        heading=recorded(listed["heading"], sound, 360),
+        sensor=kinds,
+        time=bridged(time if np.isfinite(time).any() else recorded(clock, sound, 1e10)),
+        heading=recorded(heading, sound, 360),
+        pitch=recorded(pitch, sound, 90),
+        roll=recorded(roll, sound, 180),
+        depth=recorded(depth, sound, DEEPEST),
     )
 
 
@@ -106,36 +121,10 @@ def _entries(
     return first + last, round(log.file.size / size), [note]
 
 
-def _listed(entries: Iterable[LogEntry], fans: dict[tuple[float, ...], int]) -> Iterator[tuple]:
-    """A row of `LISTED` for each entry. Each new table of bearings is added to `fans`."""
-
-    @lru_cache(maxsize=64)
-    def fan(bearings: bytes) -> int:
-        radians = pings.read_bearings(bearings)
-        if radians is None:
-            raise DamagedFrameError
-        return fans.setdefault(radians, len(fans))
-
-    for key, size, time, head in entries:
-        try:
-            ping = pings.read_ping(head)
-            counts = key, size, ping.rows, fan(ping.bearings), zlib.crc32(head)
-            yield *counts, time, ping.step, ping.sound_speed, ping.heading, ping.time
-        except DamagedFrameError:
-            yield key, -1, 0, 0, 0, *[np.nan] * 5
-
-
-def _sensors(
-    listed: np.ndarray, fans: list[tuple[float, ...]], request: ReadRequest
-) -> tuple[list[Polar], np.ndarray]:
-    """The distinct geometries, and which of them each ping has."""
-    step = listed["step"]
-    if request.sound_speed:
-        used = np.nan_to_num(sound_speeds(listed["sound_speed"], None), nan=request.sound_speed)
-        step = step * request.sound_speed / used
-    settings = np.stack([listed["rows"], listed["bearings"], steadied(step)], axis=1)
-    distinct, kinds = np.unique(settings, axis=0, return_inverse=True)
-    return [
-        Polar(shape=(int(rows), len(fans[int(fan)])), start=m / 2, step=m, bearings=fans[int(fan)])
-        for rows, fan, m in distinct.tolist()
-    ], kinds.ravel()
+def _listed(entry: LogEntry) -> Listed:
+    key, size, time, head = entry
+    try:
+        window, motion = pings.read_window(head), pings.read_motion(head)
+    except DamagedFrameError:
+        return Listed(key)
+    return Listed(key, size, zlib.crc32(head), time, head[pings.GAMMA] or 255, window, motion)

@@ -6,7 +6,7 @@ import re
 import sqlite3
 import struct
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePath
@@ -14,9 +14,10 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from tilemosaic.errors import InputError
-from tilemosaic.readers.files import BLOCK, File
-from tilemosaic.readers.frames import decoding
+from tilemosaic.readers.files import File
+from tilemosaic.readers.frames import DamagedFrameError, decoding
 from tilemosaic.readers.sonar import pings
+from tilemosaic.readers.sonar.walking import walk
 
 OLD_LOG, SQLITE = b"\x44\x33\x22\x11", b"SQLite format 3\0"
 ITEM_MAGIC = b"\xdd\xcc\xbb\xaa"
@@ -41,7 +42,7 @@ class Dump:
     file: File
 
     def entries(self, start: int = 0) -> Iterator[LogEntry]:
-        return _walk(self.file, start, RAW_PING, self._entry)
+        return walk(self.file, start, RAW_PING, self._entry, _damage)
 
     def message(self, key: int, size: int) -> bytes:
         return self.file.read(key, size)
@@ -69,7 +70,7 @@ class OldLog:
             )
         first = int.from_bytes(header[4:8], "little")
         first = first if first < self.file.size else 48
-        return _walk(self.file, max(first, start), re.compile(ITEM_MAGIC), self._entry)
+        return walk(self.file, max(first, start), re.compile(ITEM_MAGIC), self._entry, _damage)
 
     def message(self, key: int, size: int) -> bytes:
         with decoding():
@@ -125,8 +126,10 @@ class Database:
                     yield LogEntry(key, 0, time, head)
 
     def message(self, key: int, size: int) -> bytes:
-        with self._connection() as connection:
-            return self._payload(connection, key, pings.MAX_BYTES)
+        with self.file.unless_changed(), self._connection() as connection:
+            if payload := self._payload(connection, key, pings.MAX_BYTES):
+                return payload
+            raise DamagedFrameError
 
     @staticmethod
     def _payload(connection: sqlite3.Connection, key: int, limit: int) -> bytes:
@@ -162,39 +165,10 @@ def sqlite_address(path: PurePath) -> str:
     return "file://" + quote(os.fsencode(text if text[0] == "/" else f"/{text}"), safe="/:")
 
 
+def _damage(offset: int) -> LogEntry:
+    return LogEntry(offset, 0, math.nan, b"")
+
+
 def _inflated(data: bytes, limit: int) -> bytes:
     """As Qt compresses: a length of four bytes, then zlib."""
     return zlib.decompressobj().decompress(data[4:], limit)
-
-
-def _walk(
-    file: File,
-    offset: int,
-    marker: re.Pattern[bytes],
-    read: Callable[[int], tuple[int, LogEntry | None]],
-) -> Iterator[LogEntry]:
-    """Follow records by their sizes (0 if damaged); after damage, search for the next `marker`."""
-    previous = offset
-    while offset < file.size:
-        size, entry = read(offset)
-        if size and offset + size <= file.size:
-            if entry:
-                yield entry
-            previous, offset = offset, offset + size
-        else:
-            # The size that led here may itself be wrong, so search from the record before.
-            found = _search(file, marker, previous + 1)
-            if found == offset:
-                found = _search(file, marker, offset + 1)
-            yield LogEntry(offset, 0, math.nan, b"")
-            previous = offset = found
-
-
-def _search(file: File, marker: re.Pattern[bytes], start: int) -> int:
-    """Where `marker` next stands. After 256 MB without one, the file is taken to have ended."""
-    reach, stop = 1 << 12, min(file.size, start + 256 * BLOCK)
-    while start < stop:
-        if match := marker.search(file.read(start, reach + 8)):
-            return start + match.start()
-        start, reach = start + reach, min(2 * reach, BLOCK)
-    return file.size

@@ -2,85 +2,118 @@
 
 import math
 import struct
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from tilemosaic.readers.frames import DamagedFrameError
+from tilemosaic.readers.sonar.windows import RangeWindow, checked_bearings
 
 MAGIC = b"SO"
 ENVELOPE = struct.Struct("<2s4xHHI2x")  # magic, kind, version, bytes that follow
 PING = 0x23
 MAX_BYTES = 1 << 24  # of one message; a real one has 2 MB at most
 HEAD = 202 + 2 * 1024  # bytes that hold all of a ping but its samples
-FLAGS, GAIN_ROWS = 20, 0b100
+GAMMA = 19  # where a byte holds 255 times the power to which the amplitudes were raised
+GAIN = 4  # bytes before each row, where rows carry their gain
 SAMPLE_TYPES = {depth: np.dtype(f"<u{depth}") for depth in (1, 2, 4)}
 VERSION_1 = struct.Struct("<85xd4xBdHHII4x")
-VERSION_2 = struct.Struct("<121xd16xddBdHH16xII4x")
+VERSION_2 = struct.Struct("<145xd8xBdHH16xII4x")
+MOTION = struct.Struct("<113x4d8xd")  # in version 2: pressure, heading, pitch, roll and time
+METRES_PER_BAR = 9.95  # in sea water
 
 
-class Ping(NamedTuple):
-    """All of a ping but its samples."""
+class Motion(NamedTuple):
+    """What version 2 says of the sonar itself. The clock of version 1 is undocumented."""
+
+    depth: float = math.nan
+    heading: float = math.nan
+    pitch: float = math.nan
+    roll: float = math.nan
+    time: float = math.nan  # seconds since power-up
+
+
+class Layout(NamedTuple):
+    """How the samples of a ping lie in its message, and what they cover."""
 
     rows: int
-    bearings: bytes  # hundredths of a degree, as 16-bit integers
+    beams: int
+    depth: int  # bytes in a sample
+    start: int  # of the first row
+    stride: int  # bytes from row to row
     step: float  # metres from row to row
     sound_speed: float
-    heading: float  # NaN in version 1
-    time: float  # seconds since power-up; NaN in version 1, whose clock is undocumented
-    image: slice  # where the samples lie in the message
-    depth: int  # bytes in a sample
-    gain: int  # bytes of gain before each row
+    bearings: int  # where their table begins
 
 
 def is_ping(head: bytes) -> bool:
     return len(head) >= ENVELOPE.size and ENVELOPE.unpack_from(head)[:2] == (MAGIC, PING)
 
 
-def read_ping(head: bytes) -> Ping:
+def read_layout(head: bytes) -> Layout:
     """From the first `HEAD` bytes of a message; or `DamagedFrameError`."""
-    if not is_ping(head):
-        raise DamagedFrameError
-    _, _, version, payload = ENVELOPE.unpack_from(head)
-    form = VERSION_2 if version == 2 else VERSION_1
-    if len(head) < form.size:
-        raise DamagedFrameError
-    if version == 2:
-        heading, speed, time, *layout = form.unpack_from(head)
-    else:
-        heading, time, (speed, *layout) = math.nan, math.nan, form.unpack_from(head)
-    depth, step, rows, beams, offset, size = layout
-    depth, gain = depth + 1, 4 * bool(head[FLAGS] & GAIN_ROWS)
-    bearings = head[form.size : form.size + 2 * beams]
+    try:
+        magic, kind, version, payload = ENVELOPE.unpack_from(head)
+        form = VERSION_2 if version == 2 else VERSION_1
+        speed, depth, step, rows, beams, start, size = form.unpack_from(head)
+    except struct.error:
+        raise DamagedFrameError from None
+    table = form.size + 2 * beams
     if not (
-        depth in SAMPLE_TYPES
-        and 1e-5 < step < 10
-        and rows >= 2
-        and 4 <= len(bearings) == 2 * beams
-        and rows * (gain + beams * depth) <= size
-        and form.size + 2 * beams <= offset <= offset + size <= ENVELOPE.size + payload <= MAX_BYTES
+        (magic, kind) == (MAGIC, PING)
+        and depth + 1 in SAMPLE_TYPES
+        and 0 < rows * beams * (depth + 1) <= size
+        and table <= min(start, len(head))
+        and start + size <= ENVELOPE.size + payload <= MAX_BYTES
     ):
         raise DamagedFrameError
-    image = slice(offset, offset + size // rows * rows)
-    return Ping(rows, bearings, step, speed, heading, time, image, depth, gain)
+    return Layout(rows, beams, depth + 1, start, size // rows, step, speed, form.size)
 
 
-def read_bearings(bearings: bytes) -> tuple[float, ...] | None:
-    """In radians; None if they are impossible."""
-    degrees = np.frombuffer(bearings, "<i2") / 100
-    possible = (np.diff(degrees) > 0).all() and abs(degrees).max() < 90
-    return tuple(np.radians(degrees).tolist()) if possible else None
+def read_window(head: bytes) -> RangeWindow:
+    layout = read_layout(head)
+    bearings = read_bearings(head[layout.bearings : layout.bearings + 2 * layout.beams])
+    return RangeWindow(layout.rows, 0.5, layout.step, layout.sound_speed, bearings).checked()
 
 
-def read_samples(message: bytes) -> np.ndarray:
-    """(rows, beams), with the gain of each row taken out."""
-    ping = read_ping(message)
-    if len(message) < ping.image.stop:
+def read_motion(head: bytes) -> Motion:
+    if ENVELOPE.unpack_from(head)[2] != 2:
+        return Motion()
+    pressure, *others = MOTION.unpack_from(head)
+    return Motion(pressure * METRES_PER_BAR, *others)
+
+
+@lru_cache(maxsize=64)
+def read_bearings(table: bytes) -> tuple[float, ...]:
+    """In radians, from hundredths of a degree as 16-bit integers; or `DamagedFrameError`."""
+    return checked_bearings(np.radians(np.frombuffer(table, "<i2") / 100))
+
+
+def read_samples(message: bytes, gamma: int) -> np.ndarray:
+    """(rows, beams), with the gain of each row taken out, as if taken with the given gamma byte."""
+    rows, beams, depth, start, stride, *_ = read_layout(message)
+    samples = read_rows(message, rows, beams, depth, start, stride)
+    return with_gamma(samples, depth, message[GAMMA], gamma)
+
+
+def with_gamma(samples: np.ndarray, depth: int, own: int, wanted: int) -> np.ndarray:
+    """Samples of `depth` bytes at another gamma. A gamma byte of 0 means none, as 255 does."""
+    if (own or 255) == (wanted or 255):
+        return samples
+    full = np.float32(256**depth - 1)
+    return full * (samples / full) ** np.float32((wanted or 255) / (own or 255))
+
+
+def read_rows(
+    data: bytes | np.ndarray, rows: int, beams: int, depth: int, start: int, stride: int
+) -> np.ndarray:
+    """Rows carry a gain if they have room for one. The flag that should say so is unreliable."""
+    if start < 0 or len(data) < start + rows * stride:
         raise DamagedFrameError
-    start, stride = ping.image.start, (ping.image.stop - ping.image.start) // ping.rows
-    shape, steps = (ping.rows, len(ping.bearings) // 2), (stride, ping.depth)
-    samples = np.ndarray(shape, SAMPLE_TYPES[ping.depth], message, start + ping.gain, steps)
-    if ping.gain:
-        gain = np.ndarray((ping.rows, 1), "<u4", message, start, (stride, 4)).astype(np.float32)
-        return samples.astype(np.float32) / np.sqrt(np.where(gain > 0, gain, np.float32(np.nan)))
-    return samples.astype(np.float32) if ping.depth == 4 else samples
+    gain = GAIN if stride >= beams * depth + GAIN else 0
+    samples = np.ndarray((rows, beams), SAMPLE_TYPES[depth], data, start + gain, (stride, depth))
+    if gain:
+        gains = np.ndarray((rows, 1), "<u4", data, start, (stride, GAIN)).astype(np.float32)
+        return samples.astype(np.float32) / np.sqrt(np.where(gains > 0, gains, np.float32(np.nan)))
+    return samples.astype(np.float32) if depth == 4 else samples

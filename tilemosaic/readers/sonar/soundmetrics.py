@@ -13,20 +13,27 @@ from tilemosaic.geometry.sensor import Polar
 from tilemosaic.readers.files import BLOCK, File
 from tilemosaic.readers.frames import DamagedFrameError, Frames
 from tilemosaic.readers.reader import ReadRequest, counted
-from tilemosaic.readers.sonar.headers import bridged, recorded
+from tilemosaic.readers.sonar.headers import DEEPEST, bridged, either, recorded
 
 Fields = dict[str, tuple[int, str]]  # name: offset in the frame header, type
 
 SHARED_FIELDS: Fields = {
     "pc_time": (4, "<u8"),
     "signature": (12, "S4"),
+    "depth": (128, "<f4"),
     "altitude": (132, "<f4"),
+    "pitch": (136, "<f4"),  # the vehicle's, like roll and heading
+    "roll": (144, "<f4"),
     "heading": (152, "<f4"),
-    "compass": (160, "<f4"),
+    "compass": (160, "<f4"),  # the sonar's own, in its head
+    "compass_pitch": (164, "<f4"),
+    "compass_roll": (168, "<f4"),
     "latitude": (172, "<f8"),
     "longitude": (180, "<f8"),
-    "pan": (244, "<f4"),
+    "pan": (244, "<f4"),  # a rotator's
+    "tilt": (248, "<f4"),
 }
+CHANNELS = 16  # beams that an ARIS takes with one ping
 PEEK = 2048  # bytes of each record that are read on opening, and go into the fingerprint
 
 # Each read hands the GIL over five times, so small records are read in runs and kept for a while.
@@ -116,8 +123,12 @@ def recording(
     bearings: tuple[float, ...],
     time: np.ndarray,
     pan: np.ndarray,
+    ping_period: np.ndarray | None = None,
 ) -> Frames:
-    """Frames from their headers. `start` and `step` are metres, and NaN where impossible."""
+    """Frames from their headers. `start` and `step` are metres, and NaN where impossible.
+
+    `ping_period` is the seconds between the pings that make up each frame; 0 where not known.
+    """
     indices = request.indices(records.count)
     signed = (headers["signature"] == records.signature) | (not records.signature)
     sound = signed & np.isfinite(start + step)
@@ -131,6 +142,16 @@ def recording(
         Polar(shape=records.shape, start=w.real, step=w.imag, bearings=bearings, decibels=True)
         for w in windows.tolist()
     ]
+    if ping_period is not None:
+        periods = (
+            float(np.median(ping_period[sound][kinds == kind])) for kind in range(len(sensors))
+        )
+        sensors = [
+            replace(sensor, pings=records.shape[1] // CHANNELS, ping_period=period)
+            if period
+            else sensor
+            for sensor, period in zip(sensors, periods, strict=True)
+        ]
     return Frames.of(
         [replace(records, rejected=frozenset(indices[signed & ~sound].tolist()))],
         sensors,
@@ -141,7 +162,7 @@ def recording(
         index=indices,
         sensor=kinds[np.maximum(np.cumsum(sound) - 1, 0)],  # a damaged frame takes the last one's
         time=bridged(np.where(sound, time, np.nan)),
-        pan=recorded(pan, sound, 720),
+        **_attitude(headers, sound, recorded(pan, sound, 720)),
         **_navigation(headers, sound, start + step * records.shape[0]),
     )
 
@@ -150,14 +171,28 @@ def _navigation(headers: np.ndarray, sound: np.ndarray, far: np.ndarray) -> dict
     latitude, longitude, altitude = (headers[n] for n in ("latitude", "longitude", "altitude"))
     fixed = sound & (abs(latitude) <= 90) & (abs(longitude) <= 360)
     fixed &= (latitude != 0) | (longitude != 0)
-    heading = recorded(headers["heading"], sound, 360)
-    if np.isnan(heading).all():
-        heading = recorded(headers["compass"], sound, 360)
     return {
         "latitude": np.where(fixed, latitude, np.nan),
         "longitude": np.where(fixed, longitude, np.nan),
-        "heading": heading,
+        "depth": recorded(headers["depth"], sound, DEEPEST),
         "altitude": bridged(np.where(sound & (altitude > 0) & (altitude < far), altitude, np.nan)),
+    }
+
+
+def _attitude(headers: np.ndarray, sound: np.ndarray, pan: np.ndarray) -> dict[str, np.ndarray]:
+    """The heading is that of the mount, without the pan; pitch and roll are the sonar's own."""
+
+    def angle(name: str) -> np.ndarray:
+        return recorded(headers[name], sound, 360)
+
+    pitch, tilt = angle("pitch"), angle("tilt")
+    tilted = either(pitch + tilt, either(tilt, pitch))
+    return {
+        "pan": pan,
+        # The compass sits in the head, and so turns with the rotator.
+        "heading": either(angle("heading"), (angle("compass") - np.nan_to_num(pan)) % 360),
+        "pitch": either(angle("compass_pitch"), tilted),
+        "roll": either(angle("compass_roll"), angle("roll")),
     }
 
 
