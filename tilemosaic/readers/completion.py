@@ -28,7 +28,7 @@ def calibrate(
 ) -> tuple[Frames, set[np.dtype]]:
     """One recording, ready to be fused; and the types of its pictures' samples."""
     pairs: dict[int, Calibrated] = {}
-    dtypes, all_grey = set(), True
+    dtypes, all_grey, notes = set(), True, list(frames.notes)
     for index, sensor in enumerate(frames.sensors):
         look = None
         if isinstance(sensor, Raster):
@@ -38,7 +38,11 @@ def calibrate(
                 all_grey &= look.is_grey(sensor.valid)
             elif len(alike) <= PHOTOGRAPHS:
                 continue  # all are damaged, so even their size is not to be believed
-        pairs[index] = _calibrated(frames.source_of(index), sensor, look, file, options)
+        name = frames.source_of(index)
+        if isinstance(sensor, Raster) and not file.polar:
+            sensor, masked = _outlined(sensor, look, file, options)
+            notes += [_masking_note(name, masked)] if masked else []
+        pairs[index] = _calibrated(name, sensor, look, file, options)
     if not dtypes and isinstance(frames.sensors[0], Raster):
         raise InputError(
             f"{frames.source_of(0)}: its frames cannot be decoded. Copy or export it again."
@@ -49,7 +53,8 @@ def calibrate(
     if all_grey and hasattr(frames.sources[0], "in_grey"):
         frames = replace(frames, sources=(frames.sources[0].in_grey(),))
     table = _with_times(frames, file)
-    return replace(frames, sensors=sensors, treatments=treatments, table=table), dtypes
+    frames = replace(frames, table=table, notes=tuple(notes))
+    return replace(frames, sensors=sensors, treatments=treatments), dtypes
 
 
 def _calibrated(
@@ -57,9 +62,7 @@ def _calibrated(
 ) -> Calibrated:
     treatment = Treatment()
     if isinstance(sensor, Raster):
-        sensor, treatment = (
-            _as_polar(sensor, file) if file.polar else _picture(sensor, look, file, options)
-        )
+        sensor, treatment = _as_polar(sensor, file) if file.polar else _picture(sensor, look, file)
     elif file.fan or file.polar or file.camera or file.mask or file.metres_per_pixel:
         raise file.fault(
             f"it describes pictures, but {name} carries its own geometry. Remove [fan], "
@@ -77,9 +80,11 @@ def _calibrated(
     return _mirrored(sensor, treatment) if file.mirrored else (sensor, treatment)
 
 
-def _picture(
+def _outlined(
     sensor: Raster, look: Look | None, file: SensorFile, options: ReadOptions
-) -> Calibrated:
+) -> tuple[Raster, dict[str, float]]:
+    """The sensor with its mask, and the share of it that was masked unasked, for each cause."""
+    masked: dict[str, float] = {}
     allowed = _drawn_mask(sensor, file)
     if options.box:
         box = np.zeros(sensor.shape, bool)
@@ -89,9 +94,22 @@ def _picture(
     if look:
         camera = file.kind == "camera" or file.camera or sensor.focal_length
         outlined = {"apex", "opening", "far"} <= set(file.fan)
-        found = recognise(sensor, look, find_fans=not (camera or outlined))
+        found, masked = recognise(sensor, look, find_fans=not (camera or outlined))
         sensor = replace(found, fan=sensor.fan or found.fan)
-    sensor = _within_sector(sensor.masked(allowed) if file.mask else sensor, file)
+    if file.mask:
+        sensor, masked = sensor.masked(allowed), {}
+    return _within_sector(sensor, file), masked
+
+
+def _masking_note(name: str, masked: dict[str, float]) -> str:
+    causes = ", ".join(f"{cause} ({max(share, 0.001):.1%})" for cause, share in masked.items())
+    return (
+        f"Masked in each frame of {name}: {causes}. To choose otherwise, set mask in a "
+        "--sensor file."
+    )
+
+
+def _picture(sensor: Raster, look: Look | None, file: SensorFile) -> Calibrated:
     one_band = sensor.bands > 1 and look and look.has_one_band(sensor)
     if one_band:
         sensor = replace(sensor, bands=1)

@@ -11,7 +11,7 @@ from tilemosaic.geometry.sensor import Fan, Raster
 from tilemosaic.readers.frames import DamagedFrameError, Frames
 from tilemosaic.readers.masking.fans import find_fan
 from tilemosaic.readers.masking.masks import erode
-from tilemosaic.readers.masking.overlays import inside_bars, without_overlays
+from tilemosaic.readers.masking.overlays import find_overlays, inside_bars
 from tilemosaic.readers.reader import spread
 from tilemosaic.readers.treatment import grey
 
@@ -69,21 +69,46 @@ def look_at(frames: Frames) -> Look | None:
     return Look(np.stack(levels), stride, np.asarray(seen), palette, sparse, dtype)
 
 
-def recognise(sensor: Raster, look: Look, *, find_fans: bool) -> Raster:
-    """The sensor with its fan, if it has one, and masked to what shows the scene."""
+def recognise(sensor: Raster, look: Look, *, find_fans: bool) -> tuple[Raster, dict[str, float]]:
+    """The sensor with its fan, if it has one, and masked to what shows the scene.
+
+    With it comes the share of the picture that was masked for each cause.
+    """
     stack, stride, valid = look.stack, look.stride, sensor.valid
     scene = valid[::stride, ::stride] & look.seen
-    if find_fans and (found := find_fan(stack * scene)):
+    causes = {}
+    if find_fans and (found := _fan_within(stack * look.seen, scene)):
         (x, y), direction = found[0].apex, found[0].direction
         fan = Fan(apex=(x * stride, y * stride), direction=direction)
-        sensor, scene = replace(sensor, acoustic=True, fan=fan), scene & found[1]
-    if sensor.fan is None:
-        scene &= inside_bars(stack)
-    if scene.any():
-        scene = without_overlays(stack, scene, acoustic=sensor.acoustic)
+        sensor = replace(sensor, acoustic=True, fan=fan)
+        causes["the surround of a sonar's fan"] = scene & ~found[1]
+    elif sensor.fan is None:
+        causes["bars at the edges"] = scene & ~inside_bars(stack)
+    scene = scene & ~np.any([*causes.values()], axis=0)
+    overlays = find_overlays(stack, scene, acoustic=sensor.acoustic)
+    causes |= {"a fixed surround": overlays.surround, "labels and lines": overlays.labels}
+    scene &= ~(overlays.surround | overlays.labels)
     if stride > 1:
         scene = cv2.resize(erode(scene, 1).view(np.uint8), None, None, stride, stride, 0) > 0
-    return sensor.masked(valid & scene[: sensor.shape[0], : sensor.shape[1]])
+    shares = {cause: float(mask.mean()) for cause, mask in causes.items() if mask.any()}
+    return sensor.masked(valid & scene[: sensor.shape[0], : sensor.shape[1]]), shares
+
+
+def _fan_within(stack: np.ndarray, allowed: np.ndarray) -> tuple[Fan, np.ndarray] | None:
+    """The fan in the box around `allowed`, or else one that the box cuts through.
+
+    The frames are cut and not blanked, since the user's own outline must not pass for a fan's.
+    """
+    left, top, width, height = cv2.boundingRect(allowed.view(np.uint8))
+    box = np.s_[top : top + height, left : left + width]
+    whole = find_fan(stack)
+    if allowed[box].size in (0, allowed.size) or (whole and whole[1][allowed].mean() > 0.3):
+        return whole
+    if not (found := find_fan(np.ascontiguousarray(stack[:, *box]))):
+        return whole if whole and whole[1][allowed].any() else None
+    (x, y), valid = found[0].apex, np.zeros_like(allowed)
+    valid[box] = found[1]
+    return replace(found[0], apex=(x + left, y + top)), valid
 
 
 def _samples(frames: Frames, count: int) -> Iterator[np.ndarray]:

@@ -61,7 +61,7 @@ def _ragged_fan(
     if not (sector := fit_sector(patch, 0.72)):
         return None
     labels = ~lit & (abs(low - background) > 4 * TOLERANCES[-1])
-    return sector.fan, erode(sector.covers(lit.shape) & dilate(hull, EDGE) & ~labels, EDGE)
+    return sector.fan, erode((sector.covers(lit.shape) | dilate(hull, EDGE)) & ~labels, EDGE)
 
 
 def _background(hull: np.ndarray, low: np.ndarray, high: np.ndarray) -> float | None:

@@ -4,13 +4,20 @@ Each function takes a few frames from across a recording, as 8-bit grey (frame, 
 masked only on evidence that it is fixed to the picture while the scene is not.
 """
 
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 
-from tilemosaic.readers.masking.masks import convex_hull, dilate, erode, largest_part, parts, solid
+from tilemosaic.readers.masking.labels import FROZEN, STEP, Levels, find_labels
+from tilemosaic.readers.masking.masks import convex_hull, erode, largest_part, solid
 
 MIN_FRAMES = 6  # fewer cannot show that something stays while the scene moves
-STEP = 24  # levels between a bar or a label and what lies next to it
+
+
+class Overlays(NamedTuple):
+    surround: np.ndarray
+    labels: np.ndarray
 
 
 def inside_bars(stack: np.ndarray) -> np.ndarray:
@@ -22,20 +29,18 @@ def inside_bars(stack: np.ndarray) -> np.ndarray:
     return valid
 
 
-def without_overlays(stack: np.ndarray, valid: np.ndarray, *, acoustic: bool) -> np.ndarray:
-    """`valid` less the labels and the surround, if the scene moves behind them."""
-    if len(stack) < MIN_FRAMES:
-        return valid
-    low, usual, high = _quantiles(stack)
-    unrest = high - low
-    window = valid if acoustic else _window(usual, unrest, valid)
-    lively = erode(window, 4) & (unrest > 2)
+def find_overlays(stack: np.ndarray, valid: np.ndarray, *, acoustic: bool) -> Overlays:
+    """The surround and the labels within `valid`; none unless the scene moves behind them."""
+    nothing = Overlays(np.zeros_like(valid), np.zeros_like(valid))
+    if len(stack) < MIN_FRAMES or not valid.any():
+        return nothing
+    levels = Levels.of(stack)
+    window = valid if acoustic else _window(levels.usual, levels.unrest, valid)
+    lively = erode(window, 4) & (levels.unrest > FROZEN)
     enough = lively.sum() > (0.05 if acoustic else 0.4) * window.sum()  # a fan may be mostly dark
     if not enough or not _scene_moves(stack, lively, acoustic):
-        return valid
-    marks = _marks(usual, unrest, float(np.median(unrest[lively])), window)
-    labels = _words(marks | _boxes(marks, unrest, window) | _counters(marks, usual, low, high))
-    return window & ~dilate(labels, 2)
+        return nothing
+    return Overlays(valid & ~window, find_labels(levels, window, lively))
 
 
 def _bar(lines: np.ndarray) -> int:
@@ -55,20 +60,9 @@ def _bar(lines: np.ndarray) -> int:
     return width if np.mean(beyond > 4) > 0.9 and np.median(beyond) > STEP else 0
 
 
-def _quantiles(stack: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each pixel's 20th, 50th and 80th percentile over time."""
-    ranked = list(stack.copy())
-    for sweep in range(len(ranked)):  # a sorting network works on whole pictures at a time
-        for at in range(sweep % 2, len(ranked) - 1, 2):
-            pair = ranked[at], ranked[at + 1]
-            ranked[at], ranked[at + 1] = np.minimum(*pair), np.maximum(*pair)
-    tail = len(ranked) // 5
-    return ranked[tail], ranked[len(ranked) // 2], ranked[-1 - tail]
-
-
 def _window(usual: np.ndarray, unrest: np.ndarray, valid: np.ndarray) -> np.ndarray:
     """The convex opening, such as a porthole or a panel, outside which nothing changes."""
-    patch = largest_part(solid((unrest > 2) & valid))
+    patch = largest_part(solid((unrest > FROZEN) & valid))
     if patch.mean() < 0.15:
         return valid
     hull = convex_hull(patch)[1]
@@ -100,43 +94,3 @@ def _scene_moves(stack: np.ndarray, where: np.ndarray, acoustic: bool) -> bool:
     fixed = cv2.blur(total * total / len(stack), (9, 9)) / (cv2.blur(squares, (9, 9)) + 1e-3)
     # Averaging 5 x 5 pixels leaves a fifth of white noise. Speckle is coarser, and tells nothing.
     return np.median(fixed[where]) < 0.3 and (acoustic or coarse_change > 0.3 * change)
-
-
-def _marks(usual: np.ndarray, unrest: np.ndarray, typical: float, valid: np.ndarray) -> np.ndarray:
-    """Edges and thin strokes that last, and that flicker much less than the scene would."""
-    step = cv2.morphologyEx(usual, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
-    calm = unrest < 0.4 * np.maximum(cv2.medianBlur(unrest, 31), typical / 2)
-    edges = (step > max(2 * STEP, 1.5 * typical)) & calm
-    stroke = cv2.absdiff(usual, cv2.medianBlur(usual, 9))
-    strokes = (stroke > max(STEP, typical)) & (unrest < stroke // 2)
-    marks = (edges | strokes) & erode(valid, 1)
-    numbers, areas = parts(dilate(marks, 1))
-    return marks & (areas > 20)[numbers]  # not the chance agreement of a few pixels
-
-
-def _boxes(marks: np.ndarray, unrest: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    """The small, unchanging patches that marks stand in or around."""
-    numbers, areas = parts((unrest <= 2) & valid)
-    marked = np.bincount(numbers[marks], minlength=len(areas)) > 0
-    return (marked & (areas > 0) & (areas < 0.15 * valid.sum()))[numbers]
-
-
-def _counters(
-    marks: np.ndarray, usual: np.ndarray, low: np.ndarray, high: np.ndarray
-) -> np.ndarray:
-    """Digits that change: what often has the colour of the marks, in one line with them."""
-    if not marks.any():
-        return marks
-    background = cv2.medianBlur(usual, 31)
-    contrast = cv2.absdiff(usual, background)[marks]
-    ink = np.median(usual[marks][contrast >= np.quantile(contrast, 0.8)])
-    inked = np.minimum(abs(high - ink), abs(low - ink)) < np.minimum(
-        abs(background - ink) / 3, STEP
-    )
-    numbers, areas = parts(_words(marks | inked))
-    return inked & (np.bincount(numbers[marks], minlength=len(areas)) > 0)[numbers]
-
-
-def _words(marks: np.ndarray) -> np.ndarray:
-    """With the gaps between letters filled."""
-    return cv2.morphologyEx(marks.view(np.uint8), cv2.MORPH_CLOSE, np.ones((5, 15), np.uint8)) > 0

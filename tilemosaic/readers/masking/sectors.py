@@ -37,6 +37,8 @@ def polar_coordinates(fan: Fan, shape: tuple[int, ...]) -> tuple[np.ndarray, np.
 def fit_sector(patch: np.ndarray, least_match: float) -> Sector | None:
     """The sector that best matches a patch's convex hull, by intersection over union."""
     corners, hull = convex_hull(patch)
+    if np.count_nonzero(hull) > 0.95 * np.prod(np.ptp(corners, axis=0) + 1):
+        return None  # a picture within the picture, whose corner is no apex
     edge = edge_points(patch).astype(float)
     best = None
     for sides in combinations(_long_sides(corners, patch.shape), 2):
