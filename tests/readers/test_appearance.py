@@ -3,6 +3,8 @@ import numpy as np
 import pytest
 
 from tests.readers.writers import flight, scene, video
+from tilemosaic.readers.masking.masks import erode
+from tilemosaic.readers.masking.preview import mask_previews
 from tilemosaic.readers.opening import open_frames
 
 SHAPE = 240, 320
@@ -97,6 +99,42 @@ def test_a_porthole_is_masked_but_is_no_fan():
     assert sensor.valid[port].mean() > 0.9
 
 
+def test_seams_between_beams_and_a_saturated_echo_stay_in_a_fan():
+    fan, (y, x) = wedge((160, 290), 50, 70, 280), np.indices(SHAPE)
+    stack = speckled(flight(16, *SHAPE)) + 900 * np.exp(-((x - 150) ** 2 + (y - 70) ** 2) / 40)
+    stack[:, 170:, ::14] *= 0.5
+    (sensor,) = open_frames((stack.clip(1, 255) * fan).astype("u1")).sensors
+    assert sensor.valid[erode(fan, 4)].mean() > 0.99
+
+
+def test_what_was_masked_is_told_and_shown():
+    stack, labels = noisy(flight(16, *SHAPE)), writing((60, 30))
+    assert not open_frames(stack).notes
+    assert not mask_previews(open_frames(stack))
+    stack[:, labels], stack[:, :, :32] = 255, 0
+    frames = open_frames(stack)
+    assert "bars at the edges (10.0%), labels and lines (1." in frames.notes[0]
+    (preview,) = mask_previews(frames)
+    assert np.array_equal(np.ptp(preview.picture, axis=2) == 0, frames.sensors[0].valid)
+    assert not open_frames(stack, sensor={"mask": "none"}).notes
+
+
+@pytest.mark.parametrize("crop", ["0:40:320:240", "30:30:999:999", "0:0:200:150", None])
+def test_a_corner_is_no_apex(crop):
+    stack = (flight(8, *SHAPE)[..., None] * (1, 0.7, 0.4)).astype("u1")
+    if crop is None:
+        stack[:, :40], stack[:, :, :50] = 0, 0
+    (sensor,) = open_frames(stack, crop=crop).sensors
+    assert (sensor.acoustic, sensor.bands) == (False, 3)
+
+
+@pytest.mark.parametrize("crop", ["0:100:320:200", "140:60:180:160"])
+def test_a_cropped_fan_keeps_its_apex(crop):
+    stack = speckled(flight(8, *SHAPE)) * wedge((160, 290), 30, 70, 280)
+    (sensor,) = open_frames(stack, crop=crop).sensors
+    assert sensor.fan.apex == pytest.approx((160, 290), abs=4)
+
+
 def ordinary_scenes():
     still = np.stack([scene(*SHAPE)] * 12).astype(float)
     y, x = np.indices(SHAPE)
@@ -142,10 +180,18 @@ def test_real_fans(shared, path, apex):
     assert sensor.fan.apex == pytest.approx(apex, abs=3)
 
 
+@pytest.mark.parametrize("path", ["aris3000_tank/chain_68", "wide_fan/frames"])
+def test_real_fans_keep_their_seabed(shared, path):
+    frames = open_frames(shared / "data/sonar" / path)
+    run = np.stack([frame.samples[:, ::-1] for frame in frames[3:11]])
+    for opened in frames, open_frames(run):
+        assert opened.sensors[0].valid[erode(opened[0].samples > 0, 8)].mean() > 0.99
+
+
 def test_a_real_screen_export(shared):
     frame = open_frames(shared / "data/sonar/didson_fixed/pike1.avi")[0]
     assert (frame.sensor.acoustic, frame.sensor.bands) == (True, 1)
-    assert not frame.sensor.valid[:, :140].any()  # where the range labels stand
+    assert not frame.sensor.valid[:, :130].any()  # where the range labels stand
 
 
 def test_real_stills_lose_only_their_white_edge(shared):

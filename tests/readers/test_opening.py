@@ -1,7 +1,10 @@
+import json
 import pickle
 import shutil
 import subprocess
 import sys
+from dataclasses import asdict
+from datetime import UTC, datetime
 from pathlib import Path
 
 import fsspec
@@ -21,6 +24,7 @@ from tests.readers.writers import (
     saved,
     video,
 )
+from tilemosaic import simulate
 from tilemosaic.errors import InputError
 from tilemosaic.readers import files, formats
 from tilemosaic.readers.opening import open_frames
@@ -166,3 +170,53 @@ def test_another_package_can_add_a_reader(tmp_path, monkeypatch):
     frames = open_frames(saved(tmp_path / "a.acme", b"ACME" + stored.tobytes()))
     assert frames.formats == ("Acme",)
     assert np.array_equal(samples_of(frames), stored)
+
+
+@pytest.mark.parametrize(
+    "choice",
+    ["1,3-4, 7:10:2", "9,7,3-4,1,1", [1, range(3, 5), slice(7, 10, 2)], np.array([1, 3, 4, 7, 9])],
+)
+def test_lists_of_frames(choice):
+    stack = np.zeros((12, 8, 8), np.uint8)
+    assert open_frames(stack, frames=choice).table["number"].tolist() == [1, 3, 4, 7, 9]
+    excluded = open_frames(stack, exclude=choice).table["excluded"]
+    assert np.flatnonzero(excluded).tolist() == [1, 3, 4, 7, 9]
+
+
+def test_excluded_frames_keep_their_rows_and_change_no_other_digest(tmp_path):
+    folder = simulate.write_pictures(simulate.camera_survey(6, shape=(32, 32)), tmp_path)
+    whole = open_frames(folder, frames="1:")
+    frames = open_frames(folder, frames="1:", exclude="000004.PNG, 2")
+    lost = [False, True, False, True, False]
+    assert [frame.damaged for frame in frames] == lost
+    assert (frames.digests() != whole.digests()).tolist() == lost
+    assert frames[[1, 2]][0].damaged
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"exclude": "12"}, "12 selects nothing"),
+        ({"frames": "1,40-50"}, "selects nothing"),
+        ({"exclude": "a.png"}, "none of the files"),
+        ({"exclude": "5-3"}, "cannot be used"),
+        ({"exclude": ":"}, "leaves no frame"),
+        ({"frames": []}, "cannot be used"),
+        ({"sensor": {"polar": {"farr": 3}}}, "sensor: 'farr' is not known"),
+    ],
+)
+def test_choices_that_cannot_be_met(options, words):
+    with pytest.raises(InputError, match=words):
+        open_frames(np.zeros((12, 8, 8), np.uint8), **options)
+
+
+def test_python_values_are_recorded_as_plain_ones():
+    start = datetime(2024, 5, 17, tzinfo=UTC)
+    polar = {"far": np.float32(10), "bearings": np.linspace(-9, 9, 8)}
+    sensor = {"polar": polar, "time": {"start": start, "rate": 2}}
+    stack = np.zeros((3, 10, 8), np.uint8)
+    frames = open_frames(stack, sensor=sensor, range=(3, None))
+    again = open_frames(stack, **json.loads(json.dumps(asdict(frames.origin.options))))
+    assert again.sensors == frames.sensors
+    assert again.table["time"][2] == start.timestamp() + 1
+    assert repr(frames).startswith("<Frames: 3 of 7 x 8, from ")

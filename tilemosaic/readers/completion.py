@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -110,7 +109,7 @@ def _masking_note(name: str, masked: dict[str, float]) -> str:
 
 
 def _picture(sensor: Raster, look: Look | None, file: SensorFile) -> Calibrated:
-    one_band = sensor.bands > 1 and look and look.has_one_band(sensor)
+    one_band = sensor.bands == 3 and look and look.has_one_band(sensor)
     if one_band:
         sensor = replace(sensor, bands=1)
     return _undistorted(sensor, Treatment(bands=1 if one_band else None), file)
@@ -129,12 +128,9 @@ def _described(sensor: Raster, file: SensorFile) -> Raster:
 
 
 def _drawn_mask(sensor: Raster, file: SensorFile) -> np.ndarray:
-    if file.mask in (None, "none"):
+    if not file.mask or file.mask == "none":
         return sensor.valid
-    folder = file.name.removesuffix(find(file.name).basename)
-    picture = find(
-        file.mask if "://" in file.mask or Path(file.mask).is_absolute() else folder + file.mask
-    )
+    picture = find(file.mask)
     try:
         with stills.quiet_headers():
             levels = np.nan_to_num(grey(stills.probe(picture)[0].read(0)))

@@ -34,6 +34,9 @@ ROW = np.dtype(
         ("pitch", "f4"),  # degrees; positive when the sensor's axis points above the horizon
         ("roll", "f4"),  # degrees; positive with starboard down
         ("depth", "f4"),  # metres, positive down
+        ("easting", "f8"),  # metres in a local frame, such as a robot's odometry
+        ("northing", "f8"),
+        ("excluded", "?"),  # by the user: it keeps its row, and reads as a frame without data
     ]
 )
 _RECORDED = [name for name, kind, *_ in ROW.descr if "f" in kind]
@@ -83,9 +86,12 @@ class Source(Protocol):
         """The samples of one frame, laid out as its sensor says; or `DamagedFrameError`."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Frames(Sequence[Frame]):
-    """The frames of a survey. No samples are read until a frame is asked for."""
+    """The frames of a survey. No samples are read until a frame is asked for.
+
+    An integer index gives a `Frame`. A slice, a list of positions or a mask gives `Frames`.
+    """
 
     sources: tuple[Source, ...]
     sensors: tuple[Sensor, ...]
@@ -130,6 +136,16 @@ class Frames(Sequence[Frame]):
         object.__setattr__(copy := replace(self), "origin", origin)
         return copy
 
+    def __repr__(self) -> str:
+        kinds = dict.fromkeys(
+            " x ".join(map(str, (*sensor.shape, sensor.bands)[: 2 + (sensor.bands > 1)]))
+            for sensor in self.sensors
+        )
+        sizes = " or ".join(kinds) if len(kinds) < 3 else f"{len(kinds)} sizes"
+        first, more = self.sources[0].name if self.sources else "", len(self.sources) - 1
+        source = f"{first} and {more} more" if more > 0 else first
+        return f"<Frames: {len(self)} of {sizes}, from {source}>" if self else "<Frames: none>"
+
     def __len__(self) -> int:
         return len(self.table)
 
@@ -139,12 +155,16 @@ class Frames(Sequence[Frame]):
     @overload
     def __getitem__(self, position: int) -> Frame: ...
     @overload
-    def __getitem__(self, position: slice) -> "Frames": ...
-    def __getitem__(self, position: int | slice) -> "Frame | Frames":
+    def __getitem__(self, position: slice | list[int] | np.ndarray) -> "Frames": ...
+    def __getitem__(self, position: int | slice | list[int] | np.ndarray) -> "Frame | Frames":
         if isinstance(position, slice):
             return self.take(np.arange(*position.indices(len(self))))
-        _, _, source, index, kind, _, altitude, *_ = self.table.item(position)
+        if isinstance(position, list | np.ndarray) and np.ndim(position):
+            return self.take(position)
+        _, _, source, index, kind, _, altitude, *_, excluded = self.table.item(int(position))
         sensor = _at_altitude(self.sensors[kind], altitude)
+        if excluded:
+            return Frame.lost(sensor)
         try:
             samples = self.sources[source].read(index)
         except DamagedFrameError:
@@ -202,7 +222,7 @@ class Frames(Sequence[Frame]):
         digests = of_sources[table["source"]]
         for part in of_sensors[table["sensor"]], table["index"], altitude:
             digests = _scramble(digests ^ part.astype(np.uint64))
-        return digests
+        return np.where(table["excluded"], ~digests, digests)
 
     def recording_fingerprints(self) -> dict[int, str]:
         """For each recording that has frames here, a text that follows its files' content alone."""

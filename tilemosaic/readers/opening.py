@@ -1,8 +1,9 @@
 """From what the user names to the frames of a survey."""
 
 import os
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -13,53 +14,96 @@ from tilemosaic.readers.files import absolute
 from tilemosaic.readers.formats import recordings
 from tilemosaic.readers.frames import Frames
 from tilemosaic.readers.joining import harmonised, join
-from tilemosaic.readers.options import Origin, ReadOptions
+from tilemosaic.readers.options import FrameChoice, Origin, ReadOptions, typed_bounds, typed_frames
 from tilemosaic.readers.reader import ReadRequest
 from tilemosaic.readers.selection import selected
-from tilemosaic.readers.sensor_file import SensorFile, read_sensor_file
+from tilemosaic.readers.sensor_file import SensorFile, as_json, read_sensor_file
 from tilemosaic.readers.summary import Summary, summarise
+
+if TYPE_CHECKING:
+    import dask.array
+    import xarray
+
+Stack: TypeAlias = "np.ndarray | dask.array.Array | xarray.DataArray"
+Input: TypeAlias = "str | os.PathLike[str] | Stack"
+Inputs: TypeAlias = "Input | Sequence[Input] | Frames"
 
 
 def open_frames(
-    inputs: Any,
+    inputs: Inputs,
     *,
-    sensor: str | os.PathLike[str] | None = None,
+    sensor: str | os.PathLike[str] | Mapping[str, object] | None = None,
     altitude: float | None = None,
-    frames: str | slice | None = None,
-    range: str | None = None,
-    crop: str | None = None,
+    frames: FrameChoice | None = None,
+    exclude: FrameChoice | None = None,
+    range: str | tuple[float | None, float | None] | None = None,
+    crop: str | tuple[int | None, int | None, int | None, int | None] | None = None,
 ) -> Frames:
     """Open recordings as one lazy sequence of frames.
 
     Parameters
     ----------
-    inputs
-        A path, an address such as ``s3://bucket/key``, a NumPy, Dask or xarray stack of
-        (frame, y, x) or (frame, y, x, band), or a list of these; or a list of single frames (y, x).
-        `Frames` that are already open take only `altitude` and `frames`.
-    sensor
-        A TOML file with the geometry that the inputs do not carry.
-    altitude
+    inputs : path, address, array, or a list of these
+        A recording or a folder of pictures, on disk or at an address such as ``s3://bucket/key``;
+        a NumPy, Dask or xarray stack of (frame, y, x) or (frame, y, x, band); or a list of single
+        frames (y, x). `Frames` that are already open take only `altitude`, `frames` and `exclude`.
+    sensor : path or mapping, optional
+        A TOML file with the geometry that the inputs do not carry, or the same keys in a mapping.
+    altitude : float, optional
         Metres from the imaged surface, in place of what the inputs record.
-    frames
-        ``"START:STOP:STEP"`` or a slice, counted from 0 across all inputs.
-    range
-        ``"NEAR:FAR"``: the metres from a sonar to keep.
-    crop
-        ``"LEFT:TOP:RIGHT:BOTTOM"``: the pixels of each picture to keep. They keep their positions.
+    frames : str, int, slice, range, or a list of these, optional
+        The frames to take, counted from 0 across all inputs: ``"7,20-29,100:500:2"``. They stay in
+        their order. ``FIRST-LAST`` includes both ends; ``START:STOP:STEP`` is a Python slice.
+    exclude : as `frames`, optional
+        Frames to leave unplaced, which may also be named by their files. They keep their rows, so
+        that a mosaic computes again only what they touch.
+    range : (near, far) or "NEAR:FAR", optional
+        The slant ranges to keep, in metres from a sonar.
+    crop : (left, top, right, bottom) or "LEFT:TOP:RIGHT:BOTTOM", optional
+        The pixels of each picture to keep, without the right and the bottom. They keep their
+        positions.
+
+    Returns
+    -------
+    Frames
+        An integer index reads one `Frame`, with its `samples` and its `sensor`. A slice or a list
+        gives `Frames` again. `table` has each frame's number, time and navigation, and `notes` says
+        what was skipped, masked or assumed.
+
+    Raises
+    ------
+    InputError
+        If an input cannot be read, or an option does not fit it.
+
+    Examples
+    --------
+    Twenty pings of 100 ranges by 48 beams, of which every other one is kept from 3 to 8 m:
+
+    >>> import numpy as np
+    >>> pings = np.random.default_rng(0).integers(0, 256, (20, 100, 48), np.uint8)
+    >>> sonar = {"polar": {"far": 10, "opening": 30}}
+    >>> frames = open_frames(pings, sensor=sonar, frames="::2", range=(3, 8))
+    >>> len(frames), frames[0].samples.shape
+    (10, (50, 48))
+    >>> frames[[0, 1, 5]].table["number"].tolist()
+    [0, 2, 10]
     """
-    if not isinstance(sensor, str | os.PathLike | None):
-        raise InputError(f"sensor is a {type(sensor).__name__}. Give the path of a TOML file.")
+    if not isinstance(sensor, str | os.PathLike | Mapping | None):
+        raise InputError(
+            f"sensor is a {type(sensor).__name__}. Give the path of a TOML file, or a mapping."
+        )
+    described = as_json(sensor) if isinstance(sensor, Mapping) else sensor and absolute(sensor)
     options = ReadOptions(
-        sensor=None if sensor is None else absolute(sensor),
+        sensor=described or None,
         altitude=None if altitude is None else float(altitude),
-        frames=_as_text(frames) if isinstance(frames, slice) else frames,
-        range=range,
-        crop=crop,
+        frames=typed_frames(frames),
+        exclude=typed_frames(exclude) or None,
+        range=typed_bounds(range),
+        crop=typed_bounds(crop),
     )
-    items = list(inputs) if isinstance(inputs, list | tuple) else [inputs]
+    items: list[Any] = list(inputs) if isinstance(inputs, list | tuple) else [inputs]
     if len(items) == 1 and isinstance(items[0], Frames):
-        if sensor or range or crop:
+        if options.sensor or options.range or options.crop:
             raise InputError(
                 "sensor, range and crop apply to files and arrays. Give them to open_frames."
             )
@@ -75,11 +119,6 @@ def open_frames(
 def describe(path: str | os.PathLike[str], *, sensor: str | None = None) -> Summary:
     """What one input holds. Only a spread of its frames is looked at, however large it is."""
     return summarise(_read([path], ReadOptions(sensor=sensor), glance=True))
-
-
-def _as_text(frames: slice) -> str:
-    parts = frames.start, frames.stop, frames.step
-    return ":".join("" if part is None else str(part) for part in parts).removesuffix(":")
 
 
 def _stacked(items: list[Any]) -> list[Any]:

@@ -2,18 +2,30 @@
 
 import math
 import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from os import PathLike
 
 from tilemosaic.errors import InputError
+
+_WHOLE = "[0-9]{1,18}"
+_RANGES = (
+    "numbers and ranges with commas between them, such as 7,20-29,100:500 or ::2. FIRST-LAST "
+    "includes both ends; START:STOP:STEP leaves STOP out, and needs a STEP of 1 or more"
+)
+
+
+FrameChoice = str | int | slice | range | Iterable[str | int | slice | range | PathLike[str]]
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
     """Plain values, as they are typed and as a store records them. They are checked at once."""
 
-    sensor: str | None = None  # path of a TOML file
+    sensor: str | dict[str, object] | None = None  # path of a TOML file, or what one would hold
     altitude: float | None = None  # metres from the surface, in place of the recorded one
-    frames: str | None = None  # START:STOP:STEP, as in a Python slice
+    frames: str | None = None  # numbers and ranges, with commas between them
+    exclude: str | None = None  # the same, and file names
     range: str | None = None  # NEAR:FAR in metres
     crop: str | None = None  # LEFT:TOP:RIGHT:BOTTOM in pixels; the right and bottom are excluded
 
@@ -23,16 +35,21 @@ class ReadOptions:
                 f"--altitude {self.altitude} is not a distance from the surface. Give metres, "
                 "from 0 to a million."
             )
-        _ = self.selection, self.window, self.box
+        _ = self.selection, self.exclusion, self.window, self.box
 
     @property
-    def selection(self) -> slice:
-        usage = "START:STOP:STEP, such as 100:500 or ::2, with a STEP of 1 or more"
-        parts = _parts("frames", self.frames, r"-?[0-9]{1,18}", (2, 3), usage) or ["", ""]
-        selection = slice(*(int(part) if part else None for part in parts))
-        if selection.step is not None and selection.step < 1:
-            raise _misspelt("frames", self.frames, usage)
-        return selection
+    def selection(self) -> list[slice]:
+        if self.frames is None:
+            return [slice(None)]
+        items = _items("frames", self.frames)
+        if not items or any(isinstance(item, str) for item in items):
+            raise _misspelt("frames", self.frames, _RANGES)
+        return [item for item in items if isinstance(item, slice)]
+
+    @property
+    def exclusion(self) -> list[slice | str]:
+        """Ranges of frames, and names of files."""
+        return _items("exclude", self.exclude or "")
 
     @property
     def window(self) -> tuple[float, float] | None:
@@ -62,6 +79,41 @@ class Origin:
 
     paths: list[str] = field(default_factory=list)  # none, if they were not opened from files
     options: ReadOptions = field(default_factory=ReadOptions)
+
+
+def typed_frames(choice: FrameChoice | None) -> str | None:
+    """Python's ways to name frames, as they would be typed."""
+    if isinstance(choice, slice | range):
+        step = None if isinstance(choice, range) and choice.step == 1 else choice.step
+        return typed_bounds([choice.start, choice.stop, step][: 2 + (step is not None)])
+    if isinstance(choice, Iterable) and not isinstance(choice, str):
+        return ",".join(str(typed_frames(item)) for item in choice)  # type: ignore[arg-type]
+    return None if choice is None else str(choice)
+
+
+def typed_bounds(bounds: str | Sequence[float | None] | None) -> str | None:
+    """Numbers with colons between them; None and infinity leave a side open."""
+    if bounds is None or isinstance(bounds, str) or not isinstance(bounds, Iterable):
+        return None if bounds is None else str(bounds)
+    return ":".join("" if part in (None, math.inf) else str(part) for part in bounds)
+
+
+def _items(option: str, text: str) -> list[slice | str]:
+    items: list[slice | str] = []
+    for word in filter(None, map(str.strip, str(text).split(","))):
+        if match := re.fullmatch(f"({_WHOLE})(?: *- *({_WHOLE}))?", word):
+            first, last = int(match[1]), int(match[2] or match[1])
+            if last < first:
+                raise _misspelt(option, word, _RANGES)
+            items.append(slice(first, last + 1))
+        elif re.fullmatch("[-0-9 ]*:[-0-9 :]*", word):
+            parts = _parts(option, word, f"-?{_WHOLE}", (2, 3), _RANGES)
+            items.append(span := slice(*(int(part) if part else None for part in parts)))
+            if span.step is not None and span.step < 1:
+                raise _misspelt(option, word, _RANGES)
+        else:
+            items.append(word)
+    return items
 
 
 def _parts(

@@ -42,7 +42,8 @@ def in_one(parts: list[Frames]) -> Frames:
     frames = harmonised(join(parts), set())
     if len({part.sensors[0].bands for part in parts}) > 1:
         raise InputError(
-            f"{parts[-1].sources[0].name}: grey and colour frames cannot be added to each other. "
+            f"{parts[-1].sources[0].name}: frames with different numbers of bands, such as grey "
+            "and colour, cannot be added to each other. "
             "Make the mosaic anew from all the inputs with `tilemosaic run`."
         )
     return frames

@@ -1,16 +1,21 @@
 """The `--sensor` file: what recordings do not say about the instrument that made them."""
 
 import difflib
+import json
 import math
 import tomllib
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from itertools import pairwise
+from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tilemosaic.errors import InputError
-from tilemosaic.readers.files import find
+from tilemosaic.readers.files import absolute, find
 from tilemosaic.readers.sonar.headers import FASTEST, SLOWEST
 
 MAX_BYTES = 1 << 20
@@ -58,7 +63,9 @@ KEYS: dict[str, dict[str, Kind]] = {
         "decibels": FLAG,
         "sound_speed": _number(SLOWEST, FASTEST, "metres a second"),
         "psf": _number(0.01, 8, "pixels"),  # the limit of --psf
-        "stream": TEXT,
+        "stream": Kind(
+            "a name in quotes, or a number", lambda v: TEXT.accepts(v) or type(v) is int
+        ),
     },
     "fan": {
         "apex": POINT,
@@ -113,8 +120,11 @@ class SensorFile:
         return InputError(f"{self.name}: {message}")
 
 
-def read_sensor_file(path: str) -> SensorFile:
-    file = find(path)
+def read_sensor_file(given: str | Mapping[str, object]) -> SensorFile:
+    """From the path of a TOML file, or from the same keys and sections in a mapping."""
+    if not isinstance(given, str):
+        return _described("sensor", given)
+    file = find(given)
     if file.is_folder or file.size > MAX_BYTES:
         raise InputError(f"{file.name}: --sensor takes a TOML text file of at most 1 MB.")
     try:
@@ -126,22 +136,46 @@ def read_sensor_file(path: str) -> SensorFile:
             f"{file.name}: it is not valid TOML: {error}. Write key = value, with decimal "
             "points, and text in straight quotes."
         ) from None
-    contents = _checked(file.name, "", document)
+    described = _described(file.name, document)
+    if (mask := described.mask or "none") == "none" or "://" in mask or Path(mask).is_absolute():
+        return described
+    return replace(described, mask=file.name.removesuffix(file.basename) + mask)
+
+
+def as_json(sensor: Mapping[str, object]) -> dict[str, object]:
+    """A mapping in the plain values that a store can record, with the mask's path made absolute."""
+
+    def plain(value: object) -> object:
+        if isinstance(value, Mapping):
+            return dict(value)
+        return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
+
+    document = json.loads(json.dumps(sensor, default=plain, skipkeys=True))
+    if isinstance(mask := document.get("mask"), str) and mask not in ("", "none"):
+        document["mask"] = absolute(mask)
+    return document
+
+
+def _described(name: str, document: Mapping[str, object]) -> SensorFile:
+    contents = _checked(name, "", document)
     if not any(value != {} for value in contents.values()):
-        raise InputError(f"{file.name}: it sets nothing. Describe the sensor, or omit --sensor.")
+        raise InputError(f"{name}: it sets nothing. Describe the sensor, or omit --sensor.")
     scale = contents.get("fan", {}).get("metres_per_pixel")
     if scale and contents.setdefault("metres_per_pixel", scale) != scale:
-        raise InputError(f"{file.name}: metres_per_pixel is given twice. Keep one.")
-    described = SensorFile(name=file.name, **contents)
+        raise InputError(f"{name}: metres_per_pixel is given twice. Keep one.")
+    described = SensorFile(name=name, **contents)
     _check_together(described)
     return described
 
 
-def _checked(name: str, section: str, table: dict[str, Any]) -> dict[str, Any]:
+def _checked(name: str, section: str, table: Mapping[str, Any]) -> dict[str, Any]:
     contents: dict[str, Any] = {}
     for written, value in table.items():
         key = written.lower().replace("-", "_")
         key = SPELLINGS.get(key, key)
+        if key == "start" and type(value) is str:
+            with suppress(ValueError):
+                value = datetime.fromisoformat(value)
         if key in contents:
             raise InputError(f"{name}: {key} is given twice. Keep one.")
         if not section and key and key in KEYS and type(value) is dict:
@@ -152,7 +186,7 @@ def _checked(name: str, section: str, table: dict[str, Any]) -> dict[str, Any]:
             wanted = KEYS[section][key].description
             raise InputError(f"{name}: {written} is {value!r:.60}, but must be {wanted}.")
         else:
-            contents[key] = _plain(value)
+            contents[key] = str(value) if key == "stream" else _plain(value)
     return contents
 
 

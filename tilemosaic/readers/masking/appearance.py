@@ -12,7 +12,7 @@ from tilemosaic.readers.frames import DamagedFrameError, Frames
 from tilemosaic.readers.masking.fans import find_fan
 from tilemosaic.readers.masking.masks import erode
 from tilemosaic.readers.masking.overlays import find_overlays, inside_bars
-from tilemosaic.readers.reader import spread
+from tilemosaic.readers.reader import sample_indices
 from tilemosaic.readers.treatment import grey
 
 FRAMES, PHOTOGRAPHS = 16, 3  # how many are looked at
@@ -115,7 +115,7 @@ def _samples(frames: Frames, count: int) -> Iterator[np.ndarray]:
     """Spread over the recording; for video, key frames, since others need those before them."""
     keys = np.isin(frames.table["index"], getattr(frames.sources[0], "keys", []))
     rows = frames.table[keys] if keys.sum() >= count else frames.table
-    for source, index in rows[["source", "index"]][spread(len(rows), count)].tolist():
+    for source, index in rows[["source", "index"]][sample_indices(len(rows), count)].tolist():
         with suppress(DamagedFrameError):
             samples = frames.sources[source].read(index)
             if samples.shape[:2] == frames.sensors[0].shape:
