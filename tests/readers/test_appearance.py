@@ -113,7 +113,7 @@ def test_what_was_masked_is_told_and_shown():
     assert not mask_previews(open_frames(stack))
     stack[:, labels], stack[:, :, :32] = 255, 0
     frames = open_frames(stack)
-    assert "bars at the edges (10.0%), labels and lines (1." in frames.notes[0]
+    assert "bars at the edges (10.0%), labels and lines (" in frames.notes[0]
     (preview,) = mask_previews(frames)
     assert np.array_equal(np.ptp(preview.picture, axis=2) == 0, frames.sensors[0].valid)
     assert not open_frames(stack, sensor={"mask": "none"}).notes

@@ -84,7 +84,7 @@ def test_a_crop_is_a_mask():
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"frames": "3"}, "START:STOP:STEP"),
+        ({"frames": "first"}, "START:STOP:STEP"),
         ({"frames": "::0"}, "STEP of 1 or more"),
         ({"frames": "9:"}, "frames 0 to 5"),
         ({"range": "5:2"}, "NEAR less than FAR"),

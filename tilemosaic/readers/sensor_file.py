@@ -122,7 +122,7 @@ class SensorFile:
 
 def read_sensor_file(given: str | Mapping[str, object]) -> SensorFile:
     """From the path of a TOML file, or from the same keys and sections in a mapping."""
-    if not isinstance(given, str):
+    if isinstance(given, Mapping):
         return _described("sensor", given)
     file = find(given)
     if file.is_folder or file.size > MAX_BYTES:
