@@ -57,7 +57,7 @@ class Footprints:
         across, down = -(-columns // grid.tile), -(-rows // grid.tile)
         keys, owners = [np.empty(0, int)], [np.empty(0, int)]
         for frames, corners in self.polygons():
-            which, cells = _cells_touched((corners - origin) / grid.tile)
+            which, cells = cells_touched((corners - origin) / grid.tile)
             inside = ((cells >= 0) & (cells < (across, down))).all(axis=1)
             keys.append(cells[inside, 1] * across + cells[inside, 0])
             owners.append(frames[which[inside]])
@@ -77,7 +77,7 @@ def enlarged(polygons: np.ndarray, share: np.ndarray | float) -> np.ndarray:
     return polygons + share * (polygons - polygons.mean(axis=-2, keepdims=True))
 
 
-def _cells_touched(corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def cells_touched(corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Every (polygon, unit square) that meet: the polygons' positions, and the squares' x, y."""
     first, last = (np.floor(edge(corners, axis=1)).astype(int) for edge in (np.min, np.max))
     size = last - first + 1

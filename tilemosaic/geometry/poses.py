@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from tilemosaic.geometry.control_fit import ControlFit
 from tilemosaic.geometry.projection import Projection, Viewpoint
 from tilemosaic.geometry.sensor import Intrinsics, Sensor
 from tilemosaic.geometry.surface import Surface
@@ -67,6 +68,7 @@ class Poses:
     overhang: np.ndarray = field(default_factory=_nothing)  # as in `Projection`
     surface: Surface | None = None  # None is the plane of height 0
     link_residual: np.ndarray = field(default_factory=_nothing)  # (links,) RMS gap, in map units
+    control: ControlFit | None = None  # how the map fits its surveyed points
     outvoted: np.ndarray = field(default_factory=_no_pairs)  # links that the others contradict
 
     def __post_init__(self) -> None:

@@ -90,7 +90,7 @@ def close_loop(
     middle = second.outline.mean(axis=0, keepdims=True)
     moved = np.linalg.norm(project(fit.pose, middle) - project(guess, middle))
     least = LEAST_CORRELATION if moved < 0.05 * size else LEAST_UNGUIDED
-    return _link(first, fit) if fit.holds(least) else None
+    return link_of(first, fit) if fit.holds(least) else None
 
 
 def join(first: Submap, second: Submap, guess: np.ndarray | None, model: Model) -> Link | None:
@@ -100,7 +100,7 @@ def join(first: Submap, second: Submap, guess: np.ndarray | None, model: Model) 
         fit = search(first, moving, np.eye(3), model, turn=np.pi)
     else:
         fit = first.fit(moving, guess, model)
-    return _link(first, fit) if fit.holds(LEAST_UNGUIDED) else None
+    return link_of(first, fit) if fit.holds(LEAST_UNGUIDED) else None
 
 
 def tracked_link(outline: np.ndarray, to_first: np.ndarray, pixel: float) -> Link:
@@ -109,7 +109,7 @@ def tracked_link(outline: np.ndarray, to_first: np.ndarray, pixel: float) -> Lin
     return Link(np.stack([project(to_first, points), points]), 0.5 * pixel)
 
 
-def _link(first: Submap, fit: Fit) -> Link:
+def link_of(first: Submap, fit: Fit) -> Link:
     """A fit as ties that are spread as the shared detail is, and so weigh a turn as it does."""
     level = first.levels[-1]
     _, _, error, x, y, xx, xy, yy = fit.report

@@ -50,7 +50,7 @@ def pyramid(frame: Frame, sizes: tuple[float, ...]) -> Pyramid:
     merged, sensor = weigh(frame, Light.even(frame.sensor), Blend()), frame.sensor
     levels = []
     for size in reversed(sizes):
-        rows, columns, smaller, radii, groups = _level(sensor, size)
+        rows, columns, smaller, radii, groups = level_of(sensor, size)
         merged, sensor = reduce(merged, sensor, rows, columns), smaller
         levels.append(merged._replace(samples=_detail(merged.samples, radii[0], radii[1], *groups)))
     return tuple(reversed(levels))
@@ -74,7 +74,7 @@ def structure_in(samples: np.ndarray) -> float:
 
 
 @lru_cache(maxsize=64)
-def _level(
+def level_of(
     sensor: Sensor, size: float
 ) -> tuple[int, int, Sensor, tuple[int, ...], tuple[np.ndarray, np.ndarray]]:
     """The rows and columns to merge, the sensor after it, its radii, and its ranges and beams."""

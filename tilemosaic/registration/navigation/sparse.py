@@ -10,7 +10,7 @@ import numpy as np
 
 from tilemosaic.geometry.frame import Frame
 from tilemosaic.geometry.matrices import Model, project
-from tilemosaic.registration.direct.loops import Link, _link
+from tilemosaic.registration.direct.loops import Link, link_of
 from tilemosaic.registration.direct.pyramid import Pyramid, pixel_sizes, pyramid
 from tilemosaic.registration.direct.search import search
 from tilemosaic.registration.direct.submap import Submap
@@ -49,7 +49,7 @@ def match(
     else:
         fit = search(first.drawn, second.detail, np.eye(3), model, turn=np.pi)
         least = UNGUIDED_SIGNIFICANCE
-    return (_link(first.drawn, fit), fit.correlation) if fit.significance > least else None
+    return (link_of(first.drawn, fit), fit.correlation) if fit.significance > least else None
 
 
 def overlapping(poses: np.ndarray, outlines: np.ndarray) -> np.ndarray:
