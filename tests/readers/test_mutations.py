@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from tests.readers import writers
+from tests.readers import ros, writers
 from tests.readers.writers import aris, didson, noise, old_log, ping, saved, sqlite_log, video
 from tilemosaic.errors import InputError
 from tilemosaic.readers.opening import describe, open_frames
@@ -57,13 +57,14 @@ ORIGINALS = {
 }
 
 
-def check(path, original, targets, data):
+def check(path, original, targets, data, opened=None):
     mutated = bytearray(original)
     places = st.sampled_from(targets) | st.integers(0, len(original) - 1)
     changes = st.tuples(places, st.sampled_from(WORDS) | st.binary(min_size=1, max_size=4))
     for place, word in data.draw(st.lists(changes, min_size=1, max_size=4)):
         mutated[place : place + len(word)] = word
     saved(path, mutated[: data.draw(st.none() | st.none() | places)])
+    path = opened or path
     try:
         json.dumps(asdict(describe(path)), allow_nan=False)
         frames = open_frames(path)
@@ -93,3 +94,40 @@ def clip(request, tmp_path_factory):
 def test_mutated_videos(tmp_path_factory, clip, data):
     path = tmp_path_factory.mktemp("mutated") / clip.name
     check(path, clip.read_bytes(), range(clip.stat().st_size - 1200, clip.stat().st_size), data)
+
+
+@settings(max_examples=EXAMPLES)
+@given(data=st.data())
+def test_mutated_subtitles(tmp_path_factory, data):
+    path = video(tmp_path_factory.mktemp("mutated") / "a.mkv", noise(3, 8, 8), "ffv1", "gray")
+    original = "".join(writers.subtitles([text] * 2) for text in writers.CUES.values()).encode()
+    check(path.with_suffix(".SRT"), original, range(len(original)), data, opened=path)
+
+
+@settings(max_examples=EXAMPLES)
+@given(data=st.data())
+def test_mutated_drone_photographs(tmp_path_factory, data):
+    exif = Image.Exif()
+    exif[0x8769] = {36867: "2023:11:15 00:13:20"}
+    exif[0x8825] = {1: "S", 2: (3.0, 3.0, 0.0), 3: "W", 4: (7.0, 1.0, 3.0), 7: (2.0, 3.0, 9.0)}
+    tags = {"exif": exif, "xmp": b'drone-dji:RelativeAltitude="4.2" drone-dji:GimbalYawDegree="3"'}
+    original = written(lambda stream: Image.fromarray(noise(8, 8)).save(stream, "JPEG", **tags))
+    check(tmp_path_factory.mktemp("mutated") / "a.jpg", original, range(380), data)
+
+
+@pytest.fixture(scope="module", params=ros.SONARS)
+def bag(request, tmp_path_factory):
+    topics = {
+        "/sonar": [ros.SONARS[request.param](samples) for samples in noise(2, 4, 3)],
+        "/fix": [ros.fix(54, 10)] * 2,
+        "/odom": [ros.odometry((1, 2, 3), (4, 5, 6))] * 2,
+    }
+    return ros.write(tmp_path_factory.mktemp("bag") / "a.bag", topics)
+
+
+@settings(max_examples=EXAMPLES // 5)
+@given(data=st.data())
+def test_mutated_bags(tmp_path_factory, bag, data):
+    original = bag.read_bytes()
+    first = original.index(b"op=\x02")  # the first message
+    check(tmp_path_factory.mktemp("mutated") / "a.bag", original, range(first, first + 900), data)

@@ -5,7 +5,7 @@ import cv2
 import numpy as np
 import pytest
 import tifffile
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, PngImagePlugin
 
 from tests.readers.writers import START, folder, noise, samples_of, saved, scene
 from tilemosaic.errors import InputError
@@ -71,6 +71,89 @@ def test_exif_gives_time_position_and_focal_length_but_no_altitude(tmp_path, suf
     assert row == pytest.approx((START + 0.25, -33.5, -70.26, 45), abs=1e-6)
     assert np.isnan(frames.table["altitude"][0])
     assert frames.sensors[0].focal_length == 60
+
+
+def photographs(path, tags, suffix=".jpg", **options):
+    """One for each pair of a camera's and a receiver's tags."""
+    for index, (camera, gps) in enumerate(tags):
+        exif = Image.Exif()
+        exif[0x8769], exif[0x8825] = camera, gps
+        Image.fromarray(scene(16, 24)).save(
+            path / f"{index}{suffix}", exif=exif.tobytes(), **options
+        )
+    return open_frames(path)
+
+
+FIX = {1: "S", 2: (33.0, 30.0, 0.0), 3: "W", 4: (70.0, 15.0, 36.0)}
+
+
+@pytest.mark.parametrize("missing", [(1,), (3,), (1, 3)])
+def test_a_position_without_its_hemisphere_is_not_used(tmp_path, missing):
+    frames = photographs(tmp_path, [({}, {tag: FIX[tag] for tag in FIX if tag not in missing})])
+    assert np.isnan(frames.table[["latitude", "longitude"]][0].item()).all()
+    assert "no hemisphere" in frames.notes[0]
+
+
+def test_a_void_fix_is_none(tmp_path):
+    frames = photographs(tmp_path, [({}, FIX | {9: "V"}), ({}, FIX | {9: "A"})])
+    assert frames.table["latitude"].tolist() == pytest.approx([np.nan, -33.5], nan_ok=True)
+
+
+@pytest.mark.parametrize(
+    ("clock", "gps_seconds", "date", "expected"),
+    [
+        ("2023:11:15 00:13:2{}", [19, 24, 27], "2023:11:14", [0.25, 4.25, 8.25]),  # a zone
+        ("2023:11:15 00:13:2{}", [19, 24, 27], "", [0.25, 4.25, 8.25]),
+        ("2023:11:14 22:14:2{}", [20, 24, 28], "2023:11:14", [0, 4, 8]),  # a minute fast
+        ("2023:11:15 00:13:2{}", [9, 9, 9], "2023:11:14", [0.25, 4.25, 8.25]),  # an old fix
+        ("", [20, 22, 24], "2023:11:14", [0, 2, 4]),
+    ],
+)
+def test_gps_time_sets_the_cameras_clock(tmp_path, clock, gps_seconds, date, expected):
+    tags = [
+        (
+            {36867: clock.format(4 * n), 37521: "25"},
+            FIX | {7: (22.0, 13.0, float(second)), 29: date},
+        )
+        for n, second in enumerate(gps_seconds)
+    ]
+    times = photographs(tmp_path, tags).table["time"] - START
+    assert times == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize("form", [' drone-dji:{0}="{1}"', "<drone-dji:{0}>{1}</drone-dji:{0}>"])
+@pytest.mark.parametrize(
+    ("gimbal", "expected"),
+    [
+        (("-30.50", "-89.90", "+0.00"), (329.5, -89.9, 0)),
+        (("-155.90", "-90.00", "+180.00"), (24.1, -90, 0)),
+        (("+0.00", "+0.00", "+0.00"), (12, np.nan, np.nan)),
+    ],
+)
+def test_a_drones_xmp_gives_its_gimbal_and_height(tmp_path, form, gimbal, expected):
+    names = (f"Gimbal{angle}Degree" for angle in ("Yaw", "Pitch", "Roll"))
+    values = dict(zip(names, gimbal, strict=True)) | {"FlightYawDegree": "+12.0"}
+    values |= {"RelativeAltitude": "+40.20", "AbsoluteAltitude": "+512.00"}
+    xmp = "".join(form.format(*pair) for pair in values.items()).encode()
+    row = photographs(tmp_path, [({}, FIX)], xmp=xmp).table[0]
+    found = row[["heading", "pitch", "roll", "altitude", "depth", "latitude"]].item()
+    assert found == pytest.approx((*expected, 40.2, -40.2, -33.5), abs=1e-4, nan_ok=True)
+
+
+@pytest.mark.parametrize("suffix", [".png", ".jpg", ".tif"])
+@pytest.mark.parametrize("by_glob", [False, True])
+def test_an_export_among_the_pictures_is_no_frame(tmp_path, suffix, by_glob):
+    path = folder(tmp_path / "a", noise(3, 10, 14))
+    before = open_frames(path).recording_fingerprints()
+    exif, text = Image.Exif(), PngImagePlugin.PngInfo()
+    exif[305] = "tilemosaic"
+    text.add_text("Software", "tilemosaic")
+    marker = {"pnginfo": text} if suffix == ".png" else {"exif": exif}
+    Image.fromarray(noise(20, 20)).save(export := path / f"0 mosaic{suffix}", **marker)
+    frames = open_frames(sorted(path.iterdir()) if by_glob else path)
+    assert (frames.total, frames.recording_fingerprints()) == (3, before)
+    assert "skipped 1 exported mosaic" in frames.notes[0]
+    assert len(open_frames(export)) == 1
 
 
 def test_the_focal_length_follows_a_reduced_picture(shared):

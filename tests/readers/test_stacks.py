@@ -1,6 +1,5 @@
 import pickle
 
-import cv2
 import dask.array as da
 import numpy as np
 import pytest
@@ -90,48 +89,6 @@ def test_a_damaged_chunk_loses_only_its_frames(tmp_path):
     WRITERS["array.zarr"](tmp_path)
     saved(tmp_path / "c/1/0/0", b"junk")
     assert np.flatnonzero([frame.damaged for frame in open_frames(tmp_path)]).tolist() == [2, 3]
-
-
-def write_bag(path, kind, stack, encoding):
-    pytest.importorskip("rosbags")
-    from rosbags import rosbag1, rosbag2
-    from rosbags.typesys import Stores, get_typestore
-
-    store = get_typestore(Stores.ROS1_NOETIC if kind == "ros1" else Stores.LATEST)
-    serialise = store.serialize_ros1 if kind == "ros1" else store.serialize_cdr
-    name = "sensor_msgs/msg/" + ("CompressedImage" if encoding == "png" else "Image")
-    plugin = rosbag2.StoragePlugin.MCAP if kind == "mcap" else rosbag2.StoragePlugin.SQLITE3
-    writer = (
-        rosbag1.Writer(path)
-        if kind == "ros1"
-        else rosbag2.Writer(path, version=9, storage_plugin=plugin)
-    )
-    with writer:
-        connection = writer.add_connection("/camera", name, typestore=store)
-        for index, picture in enumerate(stack):
-            stamp = store.types["builtin_interfaces/msg/Time"](START + index, 0)
-            header = store.types["std_msgs/msg/Header"](*[0] * (kind == "ros1"), stamp, "camera")
-            if encoding == "png":
-                fields = "png", cv2.imencode(".png", picture)[1].ravel()
-            else:
-                rows = np.pad(picture.reshape(len(picture), -1).view("u1"), ((0, 0), (0, 2)))
-                fields = *picture.shape[:2], encoding, 0, rows.shape[1], rows.ravel()
-            message = serialise(store.types[name](header, *fields), name)
-            writer.write(connection, (START + index // 3) * 10**9, message)  # stamps may repeat
-
-
-@pytest.mark.parametrize(
-    ("kind", "encoding"),
-    [("ros1", "bgr8"), ("ros1", "png"), ("sqlite", "mono16"), ("mcap", "bgr8")],
-)
-def test_ros_bags(tmp_path, kind, encoding):
-    stack = noise(70, 8, 10, dtype="u2") if encoding == "mono16" else noise(70, 8, 10, 3)
-    path = tmp_path / ("a.bag" if kind == "ros1" else "a")
-    write_bag(path, kind, stack, encoding)
-    frames = pickle.loads(pickle.dumps(open_frames(path)))
-    assert np.array_equal(samples_of(frames), stack if stack.ndim == 3 else stack[..., ::-1])
-    assert frames.table["time"].tolist() == list(range(START, START + 70))
-    assert describe(path).frames == 70
 
 
 @pytest.mark.parametrize("shape", [(3, 20, 30), (3, 20, 30, 3)])

@@ -3,10 +3,11 @@ import struct
 from concurrent.futures import ThreadPoolExecutor
 
 import av
+import cv2
 import numpy as np
 import pytest
 
-from tests.readers.writers import flight, noise, samples_of, saved, video
+from tests.readers.writers import flight, noise, samples_of, saved, scene, video
 from tilemosaic.errors import InputError
 from tilemosaic.readers.cache import DECODED
 from tilemosaic.readers.opening import describe, open_frames
@@ -117,6 +118,34 @@ def test_a_damaged_frame_does_not_shift_the_others(tmp_path):
     frames = open_frames(broken)
     assert [frame.damaged for frame in frames] == [index == 4 for index in range(9)]
     assert np.array_equal(samples_of(frames[5:]), in_sequence(whole)[5:])
+
+
+def interlaced(first, count=6, rows=48):
+    """Pictures of a moving camera, and the same with the other field taken half a frame later."""
+    ground = cv2.GaussianBlur(np.dstack([scene(90, 140, seed) for seed in range(3)]), None, 1)
+    moments = np.stack([ground[n : n + rows, 5 * n : 5 * n + 64] for n in range(2 * count)])
+    woven = moments[::2].copy()
+    woven[:, 1 - first :: 2] = moments[1::2, 1 - first :: 2]
+    return moments[::2], woven
+
+
+@pytest.mark.parametrize("first", [0, 1])
+@pytest.mark.parametrize("rows", [48, 47])
+def test_interlaced_video_without_a_flag_is_read_as_its_first_fields(tmp_path, first, rows):
+    whole, woven = interlaced(first, rows=rows)
+    frames = open_frames(video(tmp_path / "a.mkv", woven, "ffv1", "bgr0"))
+    assert np.array_equal(samples_of(frames)[:, first::2], whole[:, first::2])
+    assert abs(samples_of(frames) - whole.astype(int)).mean() < 1
+    assert "interlaced" in frames.notes[0]
+
+
+@pytest.mark.parametrize("woven", [False, True])
+def test_video_that_is_flagged_as_interlaced_is_so_unless_it_shows_otherwise(tmp_path, woven):
+    pictures = interlaced(0)
+    options = {"flags": "+ildct+ilme", "qp": "5"}
+    frames = open_frames(video(tmp_path / "a.ts", pictures[woven], pixels="yuv422p", **options))
+    assert abs(samples_of(frames) - pictures[0].astype(int)).mean() < 5
+    assert bool(frames.notes) == woven
 
 
 def test_a_playlist_is_not_followed(tmp_path):

@@ -205,6 +205,31 @@ def video(path, frames, codec="libx264", pixels="yuv420p", stamps=None, **option
     return path
 
 
+CUES = {
+    "named": '<font size="28">FrameCnt: 1, DiffTime: 33ms\n2023-11-14 23:13:20.000\n[iso: 100] '
+    "[latitude: {0}] [longitude: {1}] [rel_alt: 40.200 abs_alt: 512.000] "
+    "[gb_yaw: {2} gb_pitch: -89.9 gb_roll: 0.0] </font>",
+    "misspelt": "[iso : 100] [latitude : {0}] [longtitude : {1}] [altitude: 512.000000]",
+    "longitude first": "HOME(1.0,2.0) 2017.08.05 14:11:51\nGPS({1},{0},16) BAROMETER:40.2",
+    "latitude first": "2022.06.21 16:06:17\nGPS({0},{1},0.0M) BAROMETER:40.2M",
+    "survey": "F/5.6, SS 400, ISO 100, EV 0, RTK ({1}, {0}, 15), HOME (1.0, 2.0, -5.98m), D 12.3m, "
+    "H 40.20m, H.S 3.20m/s, V.S 0.00m/s, F.PRY (1.2°, 0.3°, 9.1°), G.PRY (-89.9°, 0.0°, {2}°)",
+}
+
+
+def subtitles(cues, milliseconds=40):
+    """A drone that flies north from 33.5 S, 70.26 W, and turns through north."""
+    blocks = []
+    for n, cue in enumerate(cues):
+        start, end = (
+            f"00:00:{m // 1000:02},{m % 1000:03}"
+            for m in (n * milliseconds, (n + 1) * milliseconds)
+        )
+        text = cue.format(f"{-33.5 + n * 1e-5:.6f}", "-70.260000", f"{4 * n - 2:.1f}")
+        blocks.append(f"{n + 1}\n{start} --> {end}\n{text}\n\n")
+    return "".join(blocks)
+
+
 def saved(path, data):
     path.write_bytes(data)
     return path

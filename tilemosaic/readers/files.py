@@ -41,6 +41,11 @@ class File:
     def suffix(self) -> str:
         return "." + self.basename.rpartition(".")[2].lower()
 
+    @property
+    def stem(self) -> str:
+        """The whole name but for its suffix."""
+        return self.name[: -len(self.suffix)] if "." in self.basename else self.name
+
     def read(self, offset: int, size: int) -> bytes:
         """Up to `size` bytes from `offset`."""
         return self.gather([offset], size)[0]

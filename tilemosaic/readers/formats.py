@@ -24,9 +24,15 @@ CLOSED_FORMATS = {".son": "BlueView"}
 
 
 def recordings(inputs: Sequence[Any], request: ReadRequest) -> Iterator[Frames]:
-    """Each input as it is stored. A run of picture files, as a shell lists them, is one."""
+    """Each input as it is stored. A run of picture files, as a shell lists them, is one.
+
+    A video's subtitles are read with it, and so may be among the inputs.
+    """
     found = [find(item) if isinstance(item, str | os.PathLike) else item for item in inputs]
     files = [item for item in found if isinstance(item, File)]
+    videos = {file.stem for file in files if file.suffix in video.SUFFIXES.split()}
+    subtitles = {file for file in files if file.suffix == ".srt" and file.stem in videos}
+    found = [item for item in found if not (isinstance(item, File) and item in subtitles)]
     singles = {file for file in files if pictures.is_picture(file) and not tiff.is_stack(file)}
     folders = {_folder(file) for file in singles} if len(singles) > 1 else set()
     strays = {

@@ -63,9 +63,6 @@ def sample_indices(count: int, most: int) -> np.ndarray:
     return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)
 
 
-spread = sample_indices
-
-
 def check_size(name: str, rows: int, columns: int, bands: int = 1) -> None:
     """Refuse a frame size before any memory is set aside for it."""
     if min(rows, columns) < 1 or rows * columns > MAX_PIXELS:

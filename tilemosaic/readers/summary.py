@@ -27,7 +27,7 @@ class Summary:
     opening: float | None  # degrees across a polar sonar's beams
     apex: tuple[float, float] | None  # x, y of a rendered fan's apex, in pixels
     altitude: float | None  # median, in metres
-    navigation: tuple[str, ...]  # which of position, heading, altitude and pan it records
+    navigation: tuple[str, ...]  # which of position, odometry, heading, altitude and so on it has
     position: tuple[float, float] | None  # latitude and longitude of the first fix
     notes: tuple[str, ...]
 
@@ -38,7 +38,8 @@ def summarise(frames: Frames) -> Summary:
     times, altitudes = (table[name][np.isfinite(table[name])] for name in ("time", "altitude"))
     fixes = table[["latitude", "longitude"]][np.isfinite(table["latitude"])]
     dated = len(times) and is_date(times.min())
-    columns = {"position": "latitude", "heading": "heading", "altitude": "altitude", "pan": "pan"}
+    columns = {"position": "latitude", "odometry": "easting"}
+    columns |= {name: name for name in ("heading", "altitude", "pan", "pitch", "roll", "depth")}
     return Summary(
         format=", ".join(dict.fromkeys(frames.formats)),
         sensor=_kind(sensor),

@@ -35,6 +35,12 @@ class Page(NamedTuple):
     bands: int
     depth: str  # pictures of different depths get sensors of their own
     exposure: Exposure = Exposure()
+    software: str = ""  # that wrote it
+
+    @property
+    def is_export(self) -> bool:
+        """Whether it is a mosaic of ours, and so no frame."""
+        return self.software.startswith("tilemosaic")
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,28 +91,33 @@ def probe(file: File) -> tuple[Still, list[Page]]:
                 "million pixels. If the file is not damaged, reduce the picture."
             ) from error
     check_size(file.name, image.height, image.width)
-    shape, orientation, exposure = (image.height, image.width), 1, Exposure()
-    if "exif" in image.info:  # without it, Pillow would decode a PNG in search of one
-        orientation, exposure = read_tags(image.getexif, shape)
+    shape, orientation, exposure, software = (image.height, image.width), 1, Exposure(), ""
+    if {"exif", "xmp"} & set(image.info):  # else Pillow would decode a PNG in search of tags
+        tags = image.getexif if "exif" in image.info else Image.Exif
+        orientation, exposure, software = read_tags(tags, shape, image.info.get("xmp", b""))
     bands = 1 if image.mode in GREY_MODES else 3
     # Saving a compressed picture anew changes its length or its last bytes.
     pieces = 64 if image.format in ("BMP", "PPM") else 3
     still = Still(file, file.fingerprint(pieces, PIECE), bands, orientation, pieces * PIECE)
     depth = "16" if image.tile and ";16" in str(image.tile[0].args) else "8"
-    page = Page(shape[::-1] if orientation >= 5 else shape, bands, depth, exposure)
+    software = str(image.info.get("Software", software))
+    page = Page(shape[::-1] if orientation >= 5 else shape, bands, depth, exposure, software)
     return still, [page]
 
 
-def read_tags(get_exif: Callable[[], Image.Exif], shape: tuple[int, int]) -> tuple[int, Exposure]:
-    """The orientation and the exposure. Damaged tags do not spoil the picture."""
+def read_tags(
+    get_exif: Callable[[], Image.Exif], shape: tuple[int, int], xmp: bytes | str
+) -> tuple[int, Exposure, str]:
+    """The orientation, the exposure and the software. Damaged tags do not spoil the picture."""
     try:
         with decoding():
             exif = get_exif()
             orientation = exif.get(Base.Orientation, 1)
             known = isinstance(orientation, int) and 1 <= orientation <= 8
-            return orientation if known else 1, read_exposure(exif, shape)
+            software = str(exif.get(Base.Software, ""))
+            return orientation if known else 1, read_exposure(exif, xmp, shape), software
     except DamagedFrameError:
-        return 1, Exposure()
+        return 1, Exposure(), ""
 
 
 @contextmanager

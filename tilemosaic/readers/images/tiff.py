@@ -78,8 +78,9 @@ def probe(file: File) -> tuple[Source, list[Page]]:
             stack = RawStack(file, first.dataoffsets[0], first.shape, dtype, file.fingerprint())
             stack = replace(stack, alpha=bool(_alpha_bands(first)))
             return stack, pages[:1] * min(count, -((stack.first - file.size) // stack.size))
-        if "ExifTag" in first.tags or "GPSTag" in first.tags:
-            pages = [pages[0]._replace(exposure=_exposure(file, pages[0].shape))]
+        if any(name in first.tags for name in ("ExifTag", "GPSTag", "XMP")):
+            exposure = _exposure(file, pages[0].shape, first.tags.valueof("XMP", b""))
+            pages = [pages[0]._replace(exposure=exposure)]
         return Tiff(file, file.fingerprint(64, PIECE), 64 * PIECE), pages
 
 
@@ -132,16 +133,17 @@ def _describe(file: File, page: Any) -> Page:
     bands = 3 if page.photometric == PALETTE else page.samplesperpixel - len(_alpha_bands(page))
     if bands < 1 or page.imagedepth > 1 or page.dtype.kind not in "buif":
         raise DamagedFrameError
-    return Page(shape[::-1] if _orientation(page) >= 5 else shape, bands, str(page.bitspersample))
+    shown = shape[::-1] if _orientation(page) >= 5 else shape
+    return Page(shown, bands, str(page.bitspersample), software=str(page.software))
 
 
-def _exposure(file: File, shape: tuple[int, int]) -> Exposure:
+def _exposure(file: File, shape: tuple[int, int], xmp: bytes | str) -> Exposure:
     def tags() -> Image.Exif:
         exif = Image.Exif()
         exif.load_from_fp(file.open())
         return exif
 
-    return read_tags(tags, shape)[1]
+    return read_tags(tags, shape, xmp)[1]
 
 
 def _alpha_bands(page: Any) -> list[int]:

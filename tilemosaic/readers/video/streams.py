@@ -1,6 +1,8 @@
 """Video files, through PyAV."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, Self
@@ -11,7 +13,9 @@ from tilemosaic.geometry.sensor import Raster
 from tilemosaic.readers.cache import DECODED, unpack
 from tilemosaic.readers.files import File
 from tilemosaic.readers.frames import DamagedFrameError, Frames, decoding, opening
-from tilemosaic.readers.reader import ReadRequest, check_size, counted
+from tilemosaic.readers.reader import ReadRequest, check_size, counted, sample_indices
+from tilemosaic.readers.telemetry.subtitles import columns_beside
+from tilemosaic.readers.video.fields import at_full_height, field_filter, first_field
 from tilemosaic.readers.video.packets import (
     decode_up_to,
     first_frame,
@@ -31,8 +35,9 @@ PIXEL_FORMATS = {  # by bands, and whether there are more than 8 bits
     (3, True): "rgb48le",
 }
 GLANCE_BYTES = 1 << 27  # a larger file is summarised from its header alone
+PAIRS = 4  # of frames, in which interlacing is looked for
 
-_thread = threading.local()  # a converter is costly to set up, and cannot be shared
+_thread = threading.local()  # a converter or a filter is costly to set up, and cannot be shared
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +48,7 @@ class Video:
     turns: int  # quarter turns anticlockwise that make it upright
     bands: int
     deep: bool
+    field: int | None = None  # the one to read, if the video is interlaced
     fingerprint: str = ""
 
     @property
@@ -58,30 +64,43 @@ class Video:
         return replace(self, bands=1)
 
     def read(self, index: int) -> np.ndarray:
-        samples = DECODED.get((self.file, self.bands, index))
+        samples = DECODED.get((self.file, self.bands, self.field, index))
         if samples is None:
             with decoding():
                 for number, frame in decode_up_to(self.file, self.index, index):
-                    converted = self._converted(frame)
-                    DECODED[self.file, self.bands, number] = converted
+                    converted = self.converted(frame)
+                    DECODED[self.file, self.bands, self.field, number] = converted
                     samples = converted if number == index else samples
         if samples is None:
             raise DamagedFrameError
         return samples
 
-    def _converted(self, frame: Any) -> np.ndarray:
+    def converted(self, frame: Any) -> np.ndarray:
         if not hasattr(_thread, "converter"):
             from av.video.reformatter import VideoReformatter
 
             _thread.converter = VideoReformatter()
-        converted = _thread.converter.reformat(
-            frame, *self.size, PIXEL_FORMATS[self.bands, self.deep]
-        )
-        samples = np.rot90(converted.to_ndarray(), self.turns)
+        (width, height), form = self.size, PIXEL_FORMATS[self.bands, self.deep]
+        if self.field is None:
+            converted = _thread.converter.reformat(frame, width, height, form)
+            samples = converted.to_ndarray()
+        else:
+            rows = (height + 1 - self.field) // 2
+            converted = _thread.converter.reformat(_field_of(frame, self.field), width, rows, form)
+            samples = at_full_height(converted.to_ndarray(), self.field, height)
+        samples = np.rot90(samples, self.turns)
         # A decoder never gives back the memory of frames that were held on to.
         samples = samples.copy() if converted is frame else np.ascontiguousarray(samples)
         samples.flags.writeable = False
         return samples
+
+
+def _field_of(frame: Any, field: int) -> Any:
+    kind = frame.width, frame.height, frame.format.name, frame.colorspace, frame.color_range, field
+    if getattr(_thread, "kind", None) != kind:
+        _thread.kind, _thread.graph = kind, field_filter(frame, field)
+    _thread.graph.push(frame)
+    return _thread.graph.pull()
 
 
 def recognises(file: File) -> bool:
@@ -104,7 +123,8 @@ def read(file: File, request: ReadRequest) -> Frames:
 def _read(file: File, request: ReadRequest) -> Frames:
     with opened(file) as (container, stream):
         check_size(file.name, stream.codec_context.height, stream.codec_context.width)
-        source = _source(file, container, stream)
+        frame = first_frame(container, stream)
+        source, flagged = _source(file, frame, stream), bool(frame.interlaced_frame)
         began, stated = _creation_time(container), stream.frames
         seconds, rate = (container.duration or 0) / 1e6, float(stream.guessed_rate or 25)
     notes, total = [], None
@@ -118,17 +138,39 @@ def _read(file: File, request: ReadRequest) -> Frames:
         if (lost := stated - len(unpack(index)[0])) > 0 and times[-1] < (stated - 1.5) / rate:
             notes.append(f"{file.basename}: it is cut off, and lacks {counted(lost, 'frame')}.")
     source = replace(source, index=index, fingerprint="" if request.glance else file.fingerprint())
+    source = replace(source, field=first_field(list(_pairs(source, len(times))), flagged=flagged))
+    if source.field is not None:
+        notes.append(f"{file.basename}: it is interlaced, so each frame is its first field.")
+    columns, remarks = columns_beside(file, times)
     width, height = source.size
     shape = (width, height) if source.turns % 2 else (height, width)
     sensor = Raster(shape=shape, bands=source.bands)
     return Frames.of(
-        [source], [sensor], len(times), format="video", notes=notes, total=total, time=began + times
+        [source],
+        [sensor],
+        len(times),
+        format="video",
+        notes=notes + remarks,
+        total=total,
+        time=began + times,
+        **columns,
     )
 
 
-def _source(file: File, container: Any, stream: Any) -> Video:
+def _pairs(source: Video, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Grey frames in a row, as stored, from across the video. Key frames are the quickest had."""
+    stored = replace(source, turns=0, bands=1, deep=False)
+    keys = np.union1d(0, source.keys)
+    keys = keys[keys < count - 1]
+    firsts = keys if len(keys) >= PAIRS else np.arange(min(count - 1, 25 * PAIRS))
+    for first in firsts[sample_indices(len(firsts), PAIRS)].tolist():
+        with suppress(DamagedFrameError), decoding():
+            before, after = (decode_up_to(source.file, source.index, first + n) for n in (0, 1))
+            yield stored.converted(before[-1][1]), stored.converted(after[-1][1])
+
+
+def _source(file: File, frame: Any, stream: Any) -> Video:
     """How to read the frames, going by the first."""
-    frame = first_frame(container, stream)
     components = [part for part in frame.format.components if not part.is_alpha]
     stretch = float(stream.sample_aspect_ratio or 1)
     return Video(
