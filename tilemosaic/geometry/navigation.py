@@ -29,6 +29,7 @@ class Navigation:
     pitch: np.ndarray = field(default_factory=_no_column)  # degrees above the horizon
     roll: np.ndarray = field(default_factory=_no_column)  # degrees, positive with starboard down
     depth: np.ndarray = field(default_factory=_no_column)  # metres, positive down
+    notes: tuple[str, ...] = ()  # what was assumed or passed over, in sentences for the user
 
     def __post_init__(self) -> None:
         for name in "pitch", "roll", "depth":

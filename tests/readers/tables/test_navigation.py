@@ -1,6 +1,8 @@
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pynmea2
 import pytest
 from hypothesis import given
@@ -48,6 +50,21 @@ TABLE = "Date;Time;Lat;Lon\n15.06.2025;23:59:59,5;-33,5;70°15'W\n16.06.2025;0:0
         ("Date,Time (UTC)", "20250615,15:06:40.5"),
         ("time", "15:06:40.5"),
         ("time", "45823.629635417"),
+        ("Time (UTC+2)", "2025-06-15 17:06:40.5"),
+        ("Date,Time [GMT-03:30]", "2025-06-15,11:36:40.5"),
+        ("time_cest", "17:06:40.5"),
+        ("Time (UTC+12)", "03:06:40.5"),
+        ("Time (UTC+2)", "1750000000.5"),
+        ("Time (UTC+2)", "45823.712968750"),
+        ("time", "2025-06-15 11:06:40.5 EDT"),
+        ("time,timezone", "2025-06-15 17:06:40.5,+02:00"),
+        ("time,Time Zone", "2025-06-15 20:36:40.5,UTC+5:30"),
+        ("time,tz", "2025-06-15 17:06:40.5,Europe/Berlin"),
+        ("time,timezone", "2025-06-15 17:06:40.5,CEST"),
+        ("time,utc_offset", "2025-06-15 11:36:40.5,-3.5"),
+        ("time,utc_offset_min", "2025-06-15 17:06:40.5,120"),
+        ("time,timezone", "2025-06-15T15:06:40.5Z,+0200"),
+        ("utc,timezone", "2025-06-15 15:06:40.5,+0200"),
         ("time,unix_time", "0,1750000000.5"),
     ],
 )
@@ -64,6 +81,16 @@ def test_times(saved, sonar, header, cells):
         ("lat,lng", "33°30'00\"S,-70 15.0"),
         ("lat,,lon,", "33.5,S,70.25,W"),
         ("lat,lon,LatRef,LonRef", "33.5,70.25,South,West"),
+        ("Lat (S),Lon (W)", "33.5,70.25"),
+        ("Latitude (°S),longitude_deg_west", "-33.5,70.25"),
+        ("Latitude (degrees),Longitude (degs)", "-33.5,-70.25"),
+        ("lat,Lat (N/S),longitude,Longitude (E/W)", "33.5,S,70.25,W"),
+        ("lat_deg,lat_min,lon_deg,lon_min", "-33,30.0,-70,15.0"),
+        ("LatDeg,LonDeg,LatMin,LonMin,NS,EW", "33,70,30,15,S,W"),
+        ("lat_d,lat_m,lat_s,lon_d,lon_m,lon_s", "-33,29,60,-70,14,60"),
+        ("Lat,Min,Sec,,Lon,Min,Sec,", "33,30,0,S,70,15,0,W"),
+        ("lat,lon,lat_min,lon_min", "-33.5,-70.25,-34,-71"),
+        ("lat (ddmm.mmmm),lon (dddmm.mmmm)", "-3330.0,-07015.0"),
         ("lat_rad,lon_rad", "-0.58468529942,-1.22609379953"),
         ("lat,lon,easting,northing", "-33.5,-70.25,383886,6292580"),
     ],
@@ -175,3 +202,99 @@ def test_one_decimal_comma_among_many_whole_numbers_is_no_thousands_mark(saved, 
     rows = [f"{n};{'1,234' if n == 1 else n};4\N{NO-BREAK SPACE}600,125" for n in range(2000)]
     log = read_navigation(saved("\n".join(["time;east;north", *rows])), sonar)
     assert log.position[1].tolist() == [1.234, 4600.125]
+
+
+def test_north_and_east_stay_positive_and_minutes_take_the_sign_of_zero_degrees(saved, sonar):
+    header = "frame,Latitude (degrees),lat_minutes,Longitude (degrees),lon_minutes"
+    log = read_navigation(saved(f"{header}\n0,52,30,-0,15"), sonar)
+    assert_allclose(log.position, [(-0.25, 52.5)])
+
+
+@pytest.mark.parametrize("date", ["05/06/2025", "06/05/2025"])
+def test_the_recording_tells_day_from_month(saved, sonar, date):
+    table = sonar.table.copy()
+    table["time"] -= 10 * 86_400
+    path = saved(f"time,east,north\n{date} 15:06:40,1,2")
+    assert read_navigation(path, replace(sonar, table=table)).time == START - 10 * 86_400
+    with pytest.raises(InputError, match="day or month"):
+        read_navigation(path, sonar)
+
+
+def headed(course, headings, speed=1.0):
+    east, north = speed * np.sin(np.radians(course)), speed * np.cos(np.radians(course))
+    rows = (f"{k},{k * east},{k * north},{h},0.1" for k, h in enumerate(np.resize(headings, 20)))
+    return "t,easting,northing,heading,pitch\n" + "\n".join(rows)
+
+
+@pytest.mark.parametrize(
+    ("text", "heading", "pitch"),
+    [
+        (headed(170, [2.9, 2.91]), 166.16, 5.73),
+        (headed(270, [-1.5]), 274.06, 5.73),
+        (headed(0, [2.9, 2.91]), 2.9, 0.1),
+        (headed(0, [0, 1, 3], speed=0), 0, 0.1),
+        (headed(0, (6 + 0.05 * np.arange(20)) % (2 * np.pi), speed=0), 343.77, 5.73),
+    ],
+)
+def test_the_track_tells_radians_from_degrees(saved, sonar, text, heading, pitch):
+    log = read_navigation(saved(text), sonar)
+    assert (log.heading[0], log.pitch[0]) == pytest.approx((heading, pitch), abs=0.01)
+    assert any("radians" in note for note in log.notes) == (pitch > 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (headed(0, [2.9, 2.91], speed=0.01), "degrees or radians"),
+        ("time,tz,east,north\n2025-06-15 17:06:40,IST,1,2", "no time zone"),
+        ("time,tz,east,north\n2025-10-26 02:30:00,Europe/Berlin,1,2", "in doubt"),
+        ("frame,lat,Lon (W)\n0,50,0.1\n1,50,-0.1", "line 3.*has a sign"),
+        ("EPSG:99999\na.jpg 1 2", "cannot convert"),
+        ("EPSG:4326\na.jpg 46.8 -91.9", "line 2.*east first"),
+    ],
+)
+def test_doubtful_logs_are_refused(saved, pictures, text, words):
+    with pytest.raises(InputError, match=words):
+        read_navigation(saved(text), pictures("a.jpg"))
+
+
+def test_attitude_and_depth(saved, sonar):
+    header = "frame,east,north,ROV pitch,Sonar pitch (deg),roll_rad,depth_ft,water_depth"
+    log = read_navigation(saved(f"{header}\n0,1,2,3,-20,-0.1,10,55"), sonar)
+    assert_allclose([log.pitch, log.roll, log.depth], [[-20], [-5.72958], [3.048]], atol=1e-5)
+    log = read_navigation(saved("frame,east,north,depth\n0,1,2,deep"), sonar)
+    assert np.isnan(log.depth).all()
+    assert "depth was not used" in log.notes[0]
+
+
+def test_ths_is_a_true_heading_unless_void(saved, sonar):
+    fix = "GPGGA,150640,3330.0,S,07015.0,W,1,08,0.9,545.4,M,46.9,M,,"
+    log = read_navigation(saved(nmea(fix, "HCHDM,1.0,M", "INTHS,9.0,V", "INTHS,77.5,A")), sonar)
+    assert log.heading == 77.5
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_unicode_text_from_a_spreadsheet(saved, sonar, encoding):
+    log = read_navigation(saved("\ufeff" + TABLE.replace(";", "\t"), encoding), sonar)
+    assert_allclose(log.position, [(-70.25, -33.5), (-70.25, -33.6)])
+
+
+@pytest.mark.parametrize(
+    ("system", "position"),
+    [("EPSG:4326", "3.0 0.0"), ("WGS84 UTM 31N", "500000 0"), ("+proj=utm +zone=31", "5e5\t0")],
+)
+def test_odm_geo_txt(saved, pictures, system, position):
+    text = f"{system}\nB.JPG {position} 198.6 270 10 -2 0.1 0.2 x\n\na.jpg {position} 198.6 0 0 0\n"
+    log = read_navigation(saved(text), pictures("a.jpg", "b.jpg"))
+    assert_allclose(log.position, [(3, 0)] * 2, atol=1e-9)
+    assert_allclose([log.heading, log.pitch, log.roll], np.c_[[np.nan] * 3, [270, -80, -2]])
+    assert np.isnan(log.altitude).all()
+
+
+def test_a_data_frame(sonar):
+    times = pd.to_datetime([START, START + 0.5], unit="s", utc=True).tz_convert("Asia/Tokyo")
+    table = pd.DataFrame({"lat": [1 / 3, 0.5], "lon": 3.0, "heading": [np.nan, 90]}, index=times)
+    for given_table in table, table.reset_index(names="timestamp"):
+        log = read_navigation(given_table, sonar)
+        assert_array_equal(log.time, [START, START + 0.5])
+        assert_array_equal(np.c_[log.position, log.heading], [(3, 1 / 3, np.nan), (3, 0.5, 90)])

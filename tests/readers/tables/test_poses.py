@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import fsspec
 import numpy as np
@@ -7,6 +8,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tilemosaic.errors import InputError
+from tilemosaic.geometry.matrices import project
+from tilemosaic.geometry.sensor import Fan, Raster
 from tilemosaic.readers.tables import read_poses
 
 HEADER = "frame,m00,m01,m02,m10,m11,m12"
@@ -101,3 +104,22 @@ def test_reading_a_table_imports_no_heavy_library(saved):
         "print({'pandas', 'fsspec', 'gpxpy', 'pynmea2', 'numba'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code, saved(CLEAN)]).strip() == b"set()"
+
+
+def test_a_position_and_a_heading_place_a_sonar(saved, sonar):
+    poses = read_poses(saved("frame,x,y,heading\n1,10,20,90"), sonar)
+    assert (poses.metric, poses.placed.tolist()) == (True, [False, True, False, False])
+    ahead_and_starboard = project(poses.transform[1], np.array([(0, 3), (1, 0)]))
+    assert np.allclose(ahead_and_starboard, [(13, 20), (10, 19)])
+
+
+@pytest.mark.parametrize(("fan", "under"), [(None, (39.5, 29.5)), (Fan(apex=(40, 70)), (40, 70))])
+def test_a_position_and_a_heading_place_pictures_of_a_known_scale(saved, pictures, fan, under):
+    path, frames = saved("file,easting,northing,heading\na.png,10,20,90"), pictures("a.png")
+    with pytest.raises(InputError, match="metres_per_pixel"):
+        read_poses(path, frames)
+    sensor = Raster(shape=(60, 80), fan=fan, metres_per_pixel=0.1)
+    poses = read_poses(path, replace(frames, sensors=(sensor,)))
+    up_and_right = project(poses.transform[0], np.add(under, [(0, -30), (10, 0)]))
+    assert poses.metric
+    assert np.allclose(up_and_right, [(13, 20), (10, 19)])

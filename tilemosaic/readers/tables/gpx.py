@@ -28,15 +28,12 @@ def read_gpx(text: Text) -> Log:
         raise InputError(
             f"{text.name}: point {off_globe.argmax() + 1} is off the globe. Correct or remove it."
         )
-    unknown = np.full(len(points), np.nan)
     return Log(
         name=text.name,
         keyed_by="time",
         key=np.array(stamps, float),
         position=position,
         geographic=True,
-        heading=unknown,
-        altitude=unknown,
         places=np.arange(len(points)) + 1,
         place_word="point",
     )

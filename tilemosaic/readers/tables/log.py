@@ -21,8 +21,12 @@ class Log:
     key: np.ndarray
     position: np.ndarray
     geographic: bool
-    heading: np.ndarray
-    altitude: np.ndarray
+    heading: np.ndarray | float = np.nan
+    altitude: np.ndarray | float = np.nan
+    pitch: np.ndarray | float = np.nan
+    roll: np.ndarray | float = np.nan
+    depth: np.ndarray | float = np.nan
+    notes: tuple[str, ...] = ()
     places: np.ndarray  # where each row stands in the file
     place_word: str = "line"
 
@@ -32,7 +36,8 @@ class Log:
             self.geographic & ~self.position.any(axis=1)
         )
         position = np.where(no_fix[:, None], np.nan, self.position)
-        values = np.column_stack([position, self.heading, self.altitude])
+        others = self.heading, self.altitude, self.pitch, self.roll, self.depth
+        values = np.column_stack(np.broadcast_arrays(*position.T, *others))
         if (no_fix | np.isnan(self.key)).all():
             raise InputError(
                 f"{self.name}: nothing in it gives both a position and a {self.keyed_by}. "
@@ -40,11 +45,11 @@ class Log:
             )
         rows = np.flatnonzero(np.isfinite(self.key) & np.isfinite(values).any(axis=1))
         key, group = np.unique(self.key[rows], return_inverse=True)
-        periods = (360 * self.geographic, 0, 360, 0)
+        periods = (360 * self.geographic, 0, 360, 0, 0, 360, 0)
         metres = METRES_PER_DEGREE if self.geographic else 1
         slack = _ONE_INSTANT if self.keyed_by == "time" and len(key) > 1 else 1e-3
-        limits = (slack / metres, slack / metres, np.inf, np.inf)
-        east, north, heading, altitude = (
+        limits = (slack / metres, slack / metres, *[np.inf] * len(others))
+        east, north, heading, altitude, pitch, roll, depth = (
             self._mean(column, rows, group, period, limit)
             for column, period, limit in zip(values[rows].T, periods, limits, strict=True)
         )
@@ -56,6 +61,10 @@ class Log:
             geographic=self.geographic,
             heading=heading % 360,
             altitude=altitude,
+            pitch=pitch,
+            roll=roll,
+            depth=depth,
+            notes=self.notes,
         )
 
     def _mean(

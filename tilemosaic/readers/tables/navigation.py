@@ -1,7 +1,8 @@
 """Navigation logs: tables, NMEA and GPX."""
 
 import re
-from os import PathLike
+from collections.abc import Callable
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -10,25 +11,29 @@ from tilemosaic.errors import InputError
 from tilemosaic.geometry.navigation import Navigation
 from tilemosaic.readers.frames import Frames
 from tilemosaic.readers.tables import quantities as q
-from tilemosaic.readers.tables.altitudes import logged_altitudes
-from tilemosaic.readers.tables.files import frame_numbers, single_pictures
-from tilemosaic.readers.tables.log import Log
-from tilemosaic.readers.tables.numbers import coordinates, counts, numbers
+from tilemosaic.readers.tables.cells.altitudes import logged_altitudes
+from tilemosaic.readers.tables.cells.angles import angles, heading_unit
+from tilemosaic.readers.tables.cells.coordinates import GEOGRAPHIC_COLUMNS, degrees, is_geographic
+from tilemosaic.readers.tables.cells.files import picture_numbers, single_pictures
+from tilemosaic.readers.tables.cells.numbers import counts, numbers
+from tilemosaic.readers.tables.cells.times import times
+from tilemosaic.readers.tables.log import METRES_PER_DEGREE, Log
+from tilemosaic.readers.tables.odm import is_odm, read_geo
 from tilemosaic.readers.tables.table import Column, Table, read_table
-from tilemosaic.readers.tables.text import Text, open_text
-from tilemosaic.readers.tables.times import times
+from tilemosaic.readers.tables.text import Tabular, Text, open_text
 
-_KEYS = q.FILE, q.FRAME, q.TIME, q.DATE
-_POSITIONS = q.LONGITUDE, q.LATITUDE, q.EAST_WEST, q.NORTH_SOUTH, q.EASTING, q.NORTHING
-_NMEA_SENTENCE = re.compile(r"\$[A-Z]{2}(GGA|RMC|GLL|GNS|HDT|HDG|GSV|VTG|ZDA),")
+_KEYS = q.FILE, q.FRAME, q.TIME, q.DATE, q.TIME_ZONE
+_POSITIONS = *GEOGRAPHIC_COLUMNS, q.EASTING, q.NORTHING
+_NMEA_SENTENCE = re.compile(r"\$[A-Z]{2}(GGA|RMC|GLL|GNS|HDT|THS|HDG|GSV|VTG|ZDA),")
 
 
-def read_navigation(path: str | PathLike[str], frames: Frames) -> Navigation:
-    """The fixes in a table, an NMEA log or a GPX file; the content tells which it is.
+def read_navigation(source: Tabular, frames: Frames) -> Navigation:
+    """The fixes in a table, an NMEA log, a GPX file, ODM's geo.txt or a ROS bag.
 
-    `frames` turns file names into frame numbers, and dates a log that has only times of day.
+    The content tells which it is. `frames` turns file names into frame numbers, and dates a log
+    that has only times of day.
     """
-    with open_text(path) as text:
+    with open_text(source) as text:
         if any("<gpx" in line for line in text.head):
             from tilemosaic.readers.tables.gpx import read_gpx
 
@@ -37,36 +42,54 @@ def read_navigation(path: str | PathLike[str], frames: Frames) -> Navigation:
             from tilemosaic.readers.tables.nmea import read_nmea
 
             return read_nmea(text, frames.table["time"]).merged()
-        return _read_table(text, frames).merged()
+        return (read_geo if is_odm(text) else _read_table)(text, frames).merged()
 
 
 def _read_table(text: Text, frames: Frames) -> Log:
-    quantities = *_KEYS, *_POSITIONS, q.HEADING, q.ALTITUDE
+    quantities = *_KEYS, *_POSITIONS, q.HEADING, q.ALTITUDE, q.PITCH, q.ROLL, q.DEPTH
     table = read_table(text, quantities, example="time,latitude,longitude,heading")
     position, geographic = _positions(table)
     keyed_by, key = _keys(table, frames)
+    unit = heading_unit(table, _metres(position) if geographic else position, key)
+    guessed = [each.name for each in table.columns(q.HEADING) if unit == "rad" and not each.unit]
+    notes = [f"{table.name}: {name!r} was read as radians, to fit the track." for name in guessed]
+    in_degrees = partial(angles, unit=unit)
+
+    def optional(quantity: q.Quantity, parse: Callable[[Column], np.ndarray]) -> np.ndarray | float:
+        """A map can do without it, so a fault in it does not stop the run."""
+        try:
+            return table.read(quantity, parse)
+        except InputError as error:
+            notes.append(f"The {quantity.name} was not used. {error}")
+            return np.nan
+
     return Log(
         name=table.name,
         keyed_by=keyed_by,
         key=key,
         position=position,
         geographic=geographic,
-        heading=table.read(q.HEADING, _headings),
+        heading=table.read(q.HEADING, in_degrees),
         altitude=logged_altitudes(table, frames, geographic=geographic),
+        pitch=optional(q.PITCH, in_degrees),
+        roll=optional(q.ROLL, in_degrees),
+        depth=optional(q.DEPTH, numbers),
+        notes=tuple(notes),
         places=table.lines,
     )
 
 
+def _metres(degrees: np.ndarray) -> np.ndarray:
+    """East and north of the first fix, well enough to tell a course."""
+    fixes = np.where(degrees.any(axis=1, keepdims=True), degrees, np.nan)
+    first = fixes[np.isfinite(fixes).all(axis=1).argmax()]
+    offsets = (fixes - first + 180) % 360 - 180
+    return offsets * METRES_PER_DEGREE * (np.cos(np.radians(first[1])), 1)
+
+
 def _keys(table: Table, frames: Frames) -> tuple[Literal["time", "frame"], np.ndarray]:
-    if (files := table.columns(q.FILE)) and (pictures := single_pictures(frames)):
-        key = table.read(q.FILE, lambda column: frame_numbers(column, pictures))
-        if np.isnan(key).all():
-            raise files[0].error(
-                0,
-                f"is none of the pictures, such as {next(iter(pictures))}, and nor is any other "
-                "row. Correct the names, or remove the column to match by frame or time.",
-            )
-        return "frame", key
+    if table.columns(q.FILE) and single_pictures(frames):
+        return "frame", picture_numbers(table, frames)
     if columns := table.columns(q.FRAME):
         key = table.read(q.FRAME, counts)
         columns[0].refuse(key < 0, "is negative. Frames are numbered from 0.")
@@ -82,9 +105,8 @@ def _keys(table: Table, frames: Frames) -> tuple[Literal["time", "frame"], np.nd
 
 def _positions(table: Table) -> tuple[np.ndarray, bool]:
     """Positions as (rows, 2), and whether they are longitude and latitude."""
-    if table.columns(q.LONGITUDE) and table.columns(q.LATITUDE):
-        pair = [table.read(axis, coordinates) for axis in (q.LONGITUDE, q.LATITUDE)]
-        return np.column_stack(pair), True
+    if is_geographic(table):
+        return degrees(table), True
     if not (table.columns(q.EASTING) and table.columns(q.NORTHING)):
         remedy = "Name them so; a table of matrices goes to --poses."
         raise table.lacks("latitude and longitude, or easting and northing", remedy)
@@ -104,15 +126,3 @@ def _could_be_degrees(position: np.ndarray) -> bool:
     return bool(
         known.size and (abs(known) <= (180, 90)).all() and np.ptp(known, axis=0).max() < 0.3
     )
-
-
-def _headings(column: Column) -> np.ndarray:
-    values = numbers(column)
-    values[np.isin(abs(values), (999, 999.9, 9999))] = np.nan  # loggers' marks for no reading
-    is_bare_yaw = q.squeezed(column.name).endswith("yaw") and "°" not in column.name
-    if is_bare_yaw and 0 < np.nanmax(abs(values), initial=0) <= 2 * np.pi:
-        raise InputError(
-            f"{column.table.name}: {column.name!r} could be in degrees or radians. Name it "
-            "heading_deg or heading_rad if it runs clockwise from north, or else remove it."
-        )
-    return values

@@ -6,12 +6,18 @@ from datetime import date
 import numpy as np
 import pynmea2
 
+from tilemosaic.readers.tables.cells.times import DAY, on_day_of
 from tilemosaic.readers.tables.log import Log
 from tilemosaic.readers.tables.text import Text
-from tilemosaic.readers.tables.times import DAY, on_day_of
 
-_WANTED = {"GGA", "RMC", "GLL", "GNS", "ZDA", "HDT", "HDG", "HDM"}
+_WANTED = {"GGA", "RMC", "GLL", "GNS", "ZDA", "HDT", "HDG", "HDM", "THS"}
 _LINE, _CLOCK, _MIDNIGHT, _LONGITUDE, _LATITUDE, _TRUE, _MAGNETIC = range(7)
+
+
+class THS(pynmea2.TalkerSentence):
+    """True heading and status, which succeeds HDT. Defining it teaches it to pynmea2."""
+
+    fields = ("Heading", "heading"), ("Mode", "mode")
 
 
 def read_nmea(text: Text, recorded: np.ndarray) -> Log:
@@ -34,16 +40,15 @@ def read_nmea(text: Text, recorded: np.ndarray) -> Log:
         position=log[:, [_LONGITUDE, _LATITUDE]],
         geographic=True,
         heading=log[:, _TRUE if has_true else _MAGNETIC],
-        altitude=np.full(len(log), np.nan),
         places=log[:, _LINE].astype(int),
     )
 
 
 def _add(rows: list[list[float]], line: int, sentence: pynmea2.TalkerSentence) -> None:
     kind = sentence.sentence_type
-    if kind.startswith("HD"):  # it has no time of its own
-        slot = _TRUE if kind == "HDT" else _MAGNETIC
-        if rows and np.isnan(rows[-1][slot]):
+    if kind in ("HDT", "THS", "HDG", "HDM"):  # it has no time of its own
+        slot = _TRUE if kind in ("HDT", "THS") else _MAGNETIC
+        if rows and np.isnan(rows[-1][slot]) and not (kind == "THS" and sentence.mode == "V"):
             rows[-1][slot] = float(sentence.heading)
         return
     stamp = sentence.timestamp

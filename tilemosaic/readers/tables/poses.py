@@ -1,32 +1,46 @@
-"""Tables of exact poses: a matrix for each frame."""
+"""Tables of exact poses: a matrix, or a position and a heading, for each frame."""
 
-from os import PathLike
+from functools import partial
 
 import numpy as np
 
 from tilemosaic.errors import InputError
-from tilemosaic.geometry.matrices import jacobian
+from tilemosaic.geometry.matrices import jacobian, similarity
 from tilemosaic.geometry.poses import Poses
+from tilemosaic.geometry.sensor import Sensor
 from tilemosaic.readers.frames import Frames
-from tilemosaic.readers.tables.altitudes import sonar_reach
-from tilemosaic.readers.tables.files import frame_numbers, single_pictures
-from tilemosaic.readers.tables.numbers import counts, numbers
-from tilemosaic.readers.tables.quantities import FILE, FRAME, MATRIX, PLANE_ALTITUDE, SEGMENT
+from tilemosaic.readers.tables.cells.altitudes import sonar_reach
+from tilemosaic.readers.tables.cells.angles import angles, heading_unit
+from tilemosaic.readers.tables.cells.files import frame_numbers, single_pictures
+from tilemosaic.readers.tables.cells.numbers import counts, numbers
+from tilemosaic.readers.tables.quantities import (
+    EASTING,
+    FILE,
+    FRAME,
+    HEADING,
+    MATRIX,
+    NORTHING,
+    PLANE_ALTITUDE,
+    SEGMENT,
+)
 from tilemosaic.readers.tables.table import Table, read_table
-from tilemosaic.readers.tables.text import open_text
+from tilemosaic.readers.tables.text import Tabular, open_text
 
 _HEADER = "frame,m00,m01,m02,m10,m11,m12"
+_PLACE = EASTING, NORTHING, HEADING
+_QUANTITIES = FRAME, FILE, PLANE_ALTITUDE, SEGMENT, *MATRIX, *_PLACE
 _FLATTEST = 1e-6  # the least ratio of a pose's two scales
 
 
-def read_poses(path: str | PathLike[str], frames: Frames) -> Poses:
+def read_poses(source: Tabular, frames: Frames) -> Poses:
     """A pose for each of `frames`; one with no row, or with an empty cell, is unplaced.
 
     Rows for frames that were not selected are passed over; for ones that do not exist, refused.
     """
-    with open_text(path) as text:
-        table = read_table(text, (FRAME, FILE, PLANE_ALTITUDE, SEGMENT, *MATRIX), example=_HEADER)
-    matrices = _matrices(table)
+    with open_text(source) as text:
+        table = read_table(text, _QUANTITIES, example=_HEADER)
+    by_heading = all(map(table.columns, _PLACE)) and not any(map(table.columns, MATRIX))
+    matrices = _vehicle_poses(table) if by_heading else _matrices(table)
     altitude, segment = table.read(PLANE_ALTITUDE, numbers), table.read(SEGMENT, counts)
     positions = _positions(table, frames, np.isfinite(matrices).all(axis=(1, 2)))
     rows = _one_row_each(table, positions, np.column_stack([matrices.reshape(-1, 9), altitude]))
@@ -37,6 +51,9 @@ def read_poses(path: str | PathLike[str], frames: Frames) -> Poses:
         )
     placed = positions[rows]
     _check_altitudes(table, rows, altitude[rows], sonar_reach(frames)[placed])
+    if by_heading:
+        to_vehicle = np.array([_to_vehicle(table, sensor) for sensor in frames.sensors])
+        matrices[rows] = matrices[rows] @ to_vehicle[frames.table["sensor"][placed]]
     matrices, metric = _checked(table, rows, matrices[rows], frames, placed)
 
     def for_all_frames(values: np.ndarray, missing: float) -> np.ndarray:
@@ -56,13 +73,36 @@ def _matrices(table: Table) -> np.ndarray:
     absent = [entry.name for entry in MATRIX if not table.columns(entry)]
     if absent not in ([], ["m22"], ["m20", "m21", "m22"]):
         lacking = [name for name in absent if name < "m20"] or absent
-        remedy = f"A pose table has {_HEADER}, and may add m20,m21,m22; a GPS log goes to --nav."
+        remedy = (
+            f"A pose table has {_HEADER}, and may add m20,m21,m22; or it has frame,x,y,heading. "
+            "A GPS log goes to --nav."
+        )
         raise table.lacks(", ".join(lacking), remedy)
     matrices = np.tile(np.eye(3).ravel(), (len(table), 1))
     for place, entry in enumerate(MATRIX):
         if entry.name not in absent:
             matrices[:, place] = table.read(entry, numbers)
     return matrices.reshape(-1, 3, 3)
+
+
+def _vehicle_poses(table: Table) -> np.ndarray:
+    """From metres to starboard and forward, to metres east and north."""
+    x, y = (table.read(axis, numbers) for axis in (EASTING, NORTHING))
+    unit = heading_unit(table, np.column_stack([x, y]), np.arange(len(table)))
+    return similarity(x, y, -np.radians(table.read(HEADING, partial(angles, unit=unit))))
+
+
+def _to_vehicle(table: Table, sensor: Sensor) -> np.ndarray:
+    """From a frame's plane to metres to starboard and forward of the point under its sensor."""
+    if not sensor.metres_per_unit:
+        raise InputError(
+            f"{table.name}: x, y and heading cannot place pictures of an unknown scale. Give "
+            "metres_per_pixel in a --sensor file, or write matrices, or use the table with --nav."
+        )
+    x, y = sensor.forward
+    starboard = (y, -x) if sensor.y_up else (-y, x)
+    axes = np.array([(*starboard, 0), (x, y, 0), (0, 0, 1)])
+    return similarity(zoom=sensor.metres_per_unit) @ axes @ similarity(*np.negative(sensor.nadir))
 
 
 def _positions(table: Table, frames: Frames, whole: np.ndarray) -> np.ndarray:

@@ -119,7 +119,7 @@ def read_table(text: Text, quantities: Sequence[Quantity], *, example: str) -> T
     if not blocks:
         raise InputError(f"{text.name}: there are no rows under the header. Export it again.")
     cells = {
-        position: _cleaned(np.concatenate([block[:, k] for block in blocks]))
+        position: cleaned(np.concatenate([block[:, k] for block in blocks]))
         for k, position in enumerate(kept)
     }
     return Table(text.name, names, header.separator, cells, np.concatenate(lines))
@@ -198,7 +198,7 @@ def _with_units(names: list[str], units: list, quantities: Sequence[Quantity]) -
     return [f"{name} ({unit})" if lacks_unit(name) else name for name, unit in pairs]
 
 
-def _cleaned(cells: np.ndarray) -> np.ndarray:
+def cleaned(cells: np.ndarray) -> np.ndarray:
     cells = np.strings.strip(cells)
     short = np.flatnonzero(np.strings.str_len(cells) <= max(map(len, _NO_VALUE)))
     blank = [cell.lower() in _NO_VALUE for cell in cells[short].tolist()]

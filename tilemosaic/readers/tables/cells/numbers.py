@@ -1,4 +1,4 @@
-"""Numbers in cells: decimal commas, thousands marks, units, hemispheres, minutes and seconds."""
+"""Numbers in cells: decimal commas, thousands marks and units."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -6,9 +6,6 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from tilemosaic.readers.tables.quantities import (
-    EAST_WEST,
-    LATITUDE,
-    NORTH_SOUTH,
     squeezed,
 )
 from tilemosaic.readers.tables.table import Column
@@ -27,50 +24,27 @@ _NUMBER = {
     for mark, other in _OTHER_MARK.items()
 }
 _EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}(?![\deE]).*")
-_PART, _BETWEEN = r"(\d+(?:[.,]\d+)?)", r"(?:deg|[^\w.,+-]|[dº])+"
-_FURTHER = rf"(?:{_BETWEEN}{_PART})?"
-_COORDINATE = re.compile(rf"([nsew]?) *([-+]?){_PART}{_FURTHER}{_FURTHER}(?:{_BETWEEN})?([nsew]?)")
 
 
 def numbers(column: Column) -> np.ndarray:
     """The values in metres, degrees or seconds; NaN where a cell is empty."""
     mark = decimal_mark(column)
-    return _convert(column, mark, lambda cell: _number(cell, mark, column))
+    return converted(column, mark, lambda cell: number(cell, mark, column))
 
 
 def counts(column: Column) -> np.ndarray:
     """Whole numbers, as floats so that an empty cell can be NaN."""
     mark = decimal_mark(column, whole=True)
-    values = _convert(column, mark, lambda cell: _number(cell, mark, column))
+    values = converted(column, mark, lambda cell: number(cell, mark, column))
     column.refuse((values % 1 > 0) | (abs(values) > 2**53), "is not a whole number. Correct it.")
     return values
 
 
-def coordinates(column: Column) -> np.ndarray:
-    """Latitudes or longitudes in degrees north or east, from -180 to 180."""
-    is_latitude = column.quantity is LATITUDE
-    letters, limit = ("ns", 90) if is_latitude else ("ew", 360)
-    mark = "," if any("," in cell for cell in _sample(column.cells)) else "."
-    values = _convert(column, mark, lambda cell: _coordinate(cell, letters, column))
-    column.refuse(
-        abs(values) > limit,
-        f"is not a {column.quantity.name}. Give decimal degrees, or put a space between degrees "
-        "and minutes; name columns in metres easting and northing.",
-    )
-    table = column.table
-    named = [side.position for side in table.columns(NORTH_SOUTH if is_latitude else EAST_WEST)]
-    sides = table.cells.get(named[0] if named else column.position + 1)
-    if sides is not None and (named or _holds_hemispheres(sides)):
-        negative = np.array([side[:1].lower() == letters[1] for side in sides.tolist()])
-        contrary = (values < 0) & ~negative & (sides != "")
-        column.refuse(contrary, "contradicts its hemisphere. Keep the sign or the letter.")
-        values = np.where(negative, -abs(values), values)
-    return np.where(abs(values) > 180, values - 360 * np.sign(values), values)
-
-
 def decimal_mark(column: Column, *, whole: bool = False) -> str:
     """A point or a comma. Where a column has only cells like 1,234, the others decide."""
-    cells = _sample(column.cells) + _sample(column.cells[np.strings.find(column.cells, ",") >= 0])
+    cells = some_cells(column.cells) + some_cells(
+        column.cells[np.strings.find(column.cells, ",") >= 0]
+    )
     if proven := _proven_marks(cells):
         return min(proven, key=".,".index)
     doubtful = next((cell for cell in cells if _EITHER_WAY.fullmatch(cell)), None)
@@ -90,7 +64,9 @@ def decimal_mark(column: Column, *, whole: bool = False) -> str:
 
 
 def _table_marks(column: Column) -> set[str]:
-    return _proven_marks(cell for cells in column.table.cells.values() for cell in _sample(cells))
+    return _proven_marks(
+        cell for cells in column.table.cells.values() for cell in some_cells(cells)
+    )
 
 
 def _proven_marks(cells: Iterable[str]) -> set[str]:
@@ -103,19 +79,14 @@ def _proven_marks(cells: Iterable[str]) -> set[str]:
     return proven
 
 
-def _sample(cells: np.ndarray) -> list[str]:
+def some_cells(cells: np.ndarray) -> list[str]:
     filled = np.flatnonzero(cells != "")
     return [
         cell.translate(_PLAIN) for cell in cells[filled[:: len(filled) // _SAMPLE + 1]].tolist()
     ]
 
 
-def _holds_hemispheres(cells: np.ndarray) -> bool:
-    words = {"n", "s", "e", "w", "north", "south", "east", "west"}
-    return {cell.lower() for cell in _sample(cells)} <= words
-
-
-def _convert(column: Column, mark: str, decorated: Callable[[str], float]) -> np.ndarray:
+def converted(column: Column, mark: str, decorated: Callable[[str], float]) -> np.ndarray:
     """NumPy converts blocks of bare numbers; the cells of any other block go to `decorated`."""
     values = np.full(len(column.cells), np.nan)
     filled = np.flatnonzero(column.cells != "")
@@ -137,26 +108,10 @@ def _convert(column: Column, mark: str, decorated: Callable[[str], float]) -> np
     return values
 
 
-def _number(cell: str, mark: str, column: Column) -> float:
+def number(cell: str, mark: str, column: Column) -> float:
     match, units = _NUMBER[mark].fullmatch(cell), column.quantity.units
     if not match or (squeezed(match["unit"]) or None) not in (None, *units):
         raise ValueError(cell)
     whole = re.sub("[ '.,]", "", match["whole"])
     value = float(f"{whole}.{match['part'] or ''}{match['power'] or ''}")
     return value * units.get(squeezed(match["unit"]) or column.unit, 1)
-
-
-def _coordinate(cell: str, letters: str, column: Column) -> float:
-    """Degrees, perhaps with minutes and seconds, and a sign or a letter before or after."""
-    match = _COORDINATE.fullmatch(cell.lower())
-    if not match:
-        return _number(cell, "," if "," in cell else ".", column)
-    before, sign, *written, after = match.groups()
-    parts, side = [float(part.replace(",", ".")) for part in written if part], before + after
-    if side not in ("", *letters) or (sign == "-" and side == letters[0]):
-        raise ValueError(cell)
-    if any(part >= 60 for part in parts[1:]) or any(part % 1 for part in parts[:-1]):
-        raise ValueError(cell)
-    size = sum(part / 60**place for place, part in enumerate(parts))
-    size *= column.quantity.units.get(column.unit, 1)
-    return -size if sign == "-" or side == letters[1] else size

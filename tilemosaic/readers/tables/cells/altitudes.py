@@ -4,7 +4,7 @@ import numpy as np
 
 from tilemosaic.geometry.sensor import Polar
 from tilemosaic.readers.frames import Frames
-from tilemosaic.readers.tables.numbers import numbers
+from tilemosaic.readers.tables.cells.numbers import numbers
 from tilemosaic.readers.tables.quantities import ALTITUDE, squeezed
 from tilemosaic.readers.tables.table import Column, Table
 

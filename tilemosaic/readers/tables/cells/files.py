@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from tilemosaic.errors import InputError
 from tilemosaic.readers.frames import Frames
 from tilemosaic.readers.names import NameIndex
-from tilemosaic.readers.tables.table import Column
+from tilemosaic.readers.tables.quantities import FILE
+from tilemosaic.readers.tables.table import Column, Table
 
 
 def single_pictures(frames: Frames) -> dict[str, int]:
@@ -16,6 +18,24 @@ def single_pictures(frames: Frames) -> dict[str, int]:
         frames.sources[source].name: number
         for source, number in rows[["source", "number"]].tolist()
     }
+
+
+def picture_numbers(table: Table, frames: Frames) -> np.ndarray:
+    """The frame that each row's `file` names, or NaN. Some row must name one."""
+    pictures, files = single_pictures(frames), table.columns(FILE)
+    if not pictures or not files:
+        raise InputError(
+            f"{table.name}: it must name pictures, and each frame must be a picture of its own. "
+            "For the frames of a recording, use a table with a frame column."
+        )
+    numbers = table.read(FILE, lambda column: frame_numbers(column, pictures))
+    if np.isnan(numbers).all():
+        raise files[0].error(
+            (files[0].cells != "").argmax(),
+            f"is none of the pictures, such as {next(iter(pictures))}, and nor is any other "
+            "row. Correct the names, or remove the column to match by frame or time.",
+        )
+    return numbers
 
 
 def frame_numbers(column: Column, pictures: dict[str, int]) -> np.ndarray:
