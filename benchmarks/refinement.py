@@ -12,6 +12,7 @@ import cv2
 import numpy as np
 
 from tests.refinement.stacks import Stack, frames_of, picture
+from tilemosaic.fusion.sums import Sums
 from tilemosaic.geometry.grid import Window
 from tilemosaic.pipeline.execution.runners import runner_for
 from tilemosaic.pipeline.plan import BLOCK
@@ -46,7 +47,11 @@ def cost(address):
         for left in range(whole.left, whole.right, BLOCK):
             block = Window(top, left, BLOCK, BLOCK)
             window = block.padded(parameters.halo)
-            sums = read_sums(store.layers(), window)
+            near = store.layout.grid.tiles_in(window)
+            tiles = {tile: found for tile in near if (found := read_sums(store.layers(), tile))}
+            if not tiles:
+                continue
+            sums = Sums.gathered(window, tiles)
             if not pixels:
                 refine(sums, window, parameters)  # compiles
             ours += cpu_seconds(refine, sums, window, parameters)

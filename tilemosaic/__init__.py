@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from tilemosaic.readers.frames import Frames
     from tilemosaic.readers.opening import open_frames
 
+    __version__: str
+
 __all__ = [
     "Frames",
     "InputError",
@@ -45,6 +47,8 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version(__name__)
     for module, names in _MODULES.items():
         if name in names:
             return getattr(import_module(f"{__name__}.{module}"), name)

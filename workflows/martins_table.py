@@ -23,10 +23,12 @@ from tilemosaic.geometry.matrices import similarity
 from tilemosaic.geometry.projection import Projection
 from tilemosaic.geometry.sensor import Raster
 from tilemosaic.photometry.light import Light
+from tilemosaic.pipeline.recipe import SAMPLE_SIDE
 from tilemosaic.refinement.attraction import potts_beta
+from tilemosaic.refinement.evidence import gather_evidence
 from tilemosaic.refinement.icm import discrete
 from tilemosaic.refinement.refine import Method, Parameters, refine
-from tilemosaic.refinement.tuning import SAMPLE_SIDE, choose_parameters
+from tilemosaic.refinement.tuning import choose_parameters
 
 PICTURES = "camera astronaut coffee chelsea rocket brick grass gravel moon coins"
 SCALE, BORDER = 4, 16
@@ -104,7 +106,7 @@ def ours(frames: np.ndarray, shifts: np.ndarray, method: Method, **psf: float) -
     corner = Window.around(np.array([columns - SAMPLE_SIDE, rows - SAMPLE_SIDE]) / 2)
     middle = corner._replace(height=SAMPLE_SIDE, width=SAMPLE_SIDE)
     blend = Blend(level=float(frames.mean()), bell=bell_for(sensor, SCALE, len(frames)))
-    parameters = choose_parameters(method, [(middle, views)], blend=blend, sensor=sensor, **psf)
+    parameters = choose_parameters(method, gather_evidence([(middle, views)], blend, sensor), **psf)
     window = Window.around(np.array([[0, 0], [columns, rows]])).padded(parameters.halo)
     sums = accumulate([window], views, blend, bands=1)[0].finish(blend)
     return refine(sums, window, parameters)[0, *Window(0, 0, rows, columns).within(window)]

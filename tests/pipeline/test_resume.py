@@ -170,7 +170,7 @@ def test_the_canvas_grows_up_and_left_even_if_killed(tmp_path, monkeypatch, move
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
             patch.setattr(Disk, "move", half_move)
             tilemosaic.add(store, stack[4:], poses=poses[4:], earlier=stack[:4])
-        assert not Store.open(store).complete
+        assert len(Store.open(store).poses()) == 4
     grown = tilemosaic.add(store, stack[4:], poses=poses[4:], earlier=stack[:4])
     whole = tilemosaic.run(stack, tmp_path / "whole", poses=poses, **options)
     xr.testing.assert_allclose(grown.mosaic.reindex_like(whole), whole.mosaic, atol=1e-3)

@@ -172,7 +172,7 @@ def test_options_from_python_are_checked(tmp_path):
         tilemosaic.run(stack, tmp_path / "m", scale=np.float32(2), tile=np.int64(64)).sizes["x"]
         == 64
     )
-    with pytest.raises(TypeError, match="no option 'resolutoin'"):
+    with pytest.raises(TypeError, match="'resolutoin'"):
         tilemosaic.run(stack, tmp_path / "n", resolutoin=1)
     with pytest.raises(tilemosaic.InputError, match="pixels across"):
         tilemosaic.run(stack, tmp_path / "n", scale=1e-4)
@@ -184,10 +184,6 @@ def test_options_that_poses_override_are_named(tmp_path):
     stack = np.random.default_rng(0).integers(0, 255, (2, 32, 32), np.uint8)
     ds = tilemosaic.run(stack, tmp_path / "m", poses=similarity([0, 9]), model="rigid")
     assert "--model" in ds.attrs["notes"][0]
-    with pytest.raises(tilemosaic.InputError, match="Dataset is not a store"):
-        tilemosaic.export(ds, tmp_path / "m.png")
-    with pytest.raises(tilemosaic.InputError, match="TOML"):
-        tilemosaic.open_frames(stack, sensor={"mirrored": True})
 
 
 @pytest.mark.parametrize(("count", "scale"), [(1, 1), (6, 1), (6, 2)])

@@ -15,6 +15,7 @@ from tilemosaic.geometry.matrices import similarity
 from tilemosaic.geometry.projection import Projection
 from tilemosaic.geometry.sensor import Raster
 from tilemosaic.photometry.light import Light
+from tilemosaic.refinement.evidence import gather_evidence
 from tilemosaic.refinement.refine import refine
 from tilemosaic.refinement.tuning import choose_parameters
 
@@ -87,8 +88,8 @@ class Stack:
         return fused[0].finish(self.blend)
 
     def parameters(self, method="deblur", **psf):
-        sample = [(self.window, self.views)]
-        return choose_parameters(method, sample, blend=self.blend, sensor=self.sensor, **psf)
+        evidence = gather_evidence([(self.window, self.views)], self.blend, self.sensor)
+        return choose_parameters(method, evidence, **psf)
 
     def refined(self, method="deblur", **psf):
         return self.tile(self.window, self.parameters(method, **psf))

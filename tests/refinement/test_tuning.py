@@ -9,11 +9,10 @@ from tests.refinement.stacks import WINDOW, Stack, frames_of, picture, view
 from tilemosaic.geometry.matrices import similarity
 from tilemosaic.refinement.attraction import potts_beta
 from tilemosaic.refinement.blocks import cell_shares
+from tilemosaic.refinement.evidence import MOST_VIEWS, gather_evidence
 from tilemosaic.refinement.icm import discrete
 from tilemosaic.refinement.parameters import Parameters
-from tilemosaic.refinement.patches import MOST_VIEWS
 from tilemosaic.refinement.refine import divide
-from tilemosaic.refinement.tuning import choose_parameters
 
 
 @pytest.mark.parametrize(("scale", "count"), [(1, 2), (1, 50), (2, 3), (3, 30)])
@@ -55,7 +54,7 @@ def test_only_a_few_of_many_views_are_read():
             read.append(index)
             return stack.views[len(read) % 4]
 
-    choose_parameters("deblur", [(WINDOW, Endless())], blend=stack.blend, sensor=stack.sensor)
+    gather_evidence([(WINDOW, Endless())], stack.blend, stack.sensor)
     assert len(read) == MOST_VIEWS
     assert min(read) < 1000 and max(read) > 19_000
 

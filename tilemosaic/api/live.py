@@ -1,5 +1,6 @@
 """A mosaic that grows one frame at a time, in memory: the real-time use of Kim et al. (2008)."""
 
+from math import prod
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,7 +15,9 @@ from tilemosaic.geometry.projection import Projection
 from tilemosaic.geometry.sensor import Polar, Sensor
 from tilemosaic.photometry.light import Light
 from tilemosaic.pipeline.settings import ModelChoice, Settings
-from tilemosaic.readers.arrays.memory import as_frame, stack_sensor
+from tilemosaic.readers.arrays.memory import as_frame
+from tilemosaic.readers.opening import open_frames
+from tilemosaic.readers.treatment import Treatment
 from tilemosaic.registration.direct.tracker import Tracker, Trail
 
 if TYPE_CHECKING:
@@ -32,18 +35,32 @@ class LiveMosaic:
     Parameters
     ----------
     sensor
-        The geometry of frames that are given as bare arrays. Default: a plain picture.
-    resolution, scale
-        The side of a pixel in metres, for a sonar; or mosaic pixels for each frame pixel.
+        The geometry of frames that are given as bare arrays. Default: what `open_frames` makes of
+        the first one, which is a rendered sonar fan or a plain picture.
+    resolution
+        The side of a pixel in metres, for a polar sonar.
+    scale
+        In its place: mosaic pixels for each frame pixel.
     model
-        Default: rigid for a sonar, and similarity for a camera.
+        How frames may move. Default: rigid for a sonar, and similarity for a camera.
+    blend
+        ``"map"`` fades each frame out at its edge; ``"msnr"`` and ``"mean"`` are plain averages.
+
+    References
+    ----------
+    .. [1] K. Kim, N. Neretti and N. Intrator, "MAP fusion method for superresolution of images
+       with locally varying pixel quality", Int. J. Imaging Syst. Technol. 18, 2008.
 
     Examples
     --------
-    >>> live = LiveMosaic(resolution=0.02)
-    >>> for frame in open_frames("survey.aris"):
-    ...     live.add(frame)
-    >>> live.mosaic().plot()
+    >>> from skimage.data import gravel
+    >>> live = LiveMosaic()
+    >>> for left in 0, 10, 20:
+    ...     pose = live.add(gravel()[:128, left : left + 128])
+    >>> round(pose[0, 2])
+    20
+    >>> live.mosaic().dims
+    ('y', 'x')
     """
 
     def __init__(
@@ -62,22 +79,34 @@ class LiveMosaic:
         self._options, self._blend = (resolution, scale, model), Blend(blend)
         self._tiles: dict[Window, Accumulator] = {}
         self._trail: Trail | None = None
+        self._treatment = Treatment()
+        self._first: Frame | None = None
         self._unmatched: Frame | None = None
         self._to_map = np.eye(3)
 
     def add(self, frame: Frame | np.ndarray) -> np.ndarray | None:
-        """Returns the frame's pose on the map, or None if it matches nothing yet."""
+        """Register one frame and fuse it.
+
+        Parameters
+        ----------
+        frame
+            One of `open_frames`, or samples (rows, columns) or (rows, columns, bands).
+
+        Returns
+        -------
+        numpy.ndarray or None
+            The matrix (3, 3) from the frame's plane to the map; None if the frame is blank, or
+            matches nothing yet.
+        """
+        self.frames += 1
+        if _is_blank(frame.samples if isinstance(frame, Frame) else np.asarray(frame)):
+            return None
         if not isinstance(frame, Frame):
             frame = self._as_frame(np.asarray(frame))
-        if not self.frames:
-            self._start(frame.sensor)
-        fit = self._tracker.add(self.frames, frame)
-        self._tracker.submaps.clear()
-        self.frames += 1
-        trail = self._tracker.trail
-        if self.frames == 1:
+        if self._first is None:
+            self._start(frame)
             return self._fuse(frame, self._to_map)
-        if fit is None or trail is None:
+        if (trail := self._track(frame)) is None:
             self._unmatched = frame
             return None
         if trail is not self._trail and self._unmatched is not None:
@@ -86,7 +115,13 @@ class LiveMosaic:
         return self._fuse(frame, self._to_map @ trail.pose)
 
     def mosaic(self) -> "xr.DataArray":
-        """The mosaic so far, with NaN where nothing was seen."""
+        """The mosaic so far.
+
+        Returns
+        -------
+        xarray.DataArray
+            (y, x) or (band, y, x) in the frames' units, with NaN where nothing was seen.
+        """
         import xarray as xr
 
         if not self._tiles:
@@ -102,20 +137,38 @@ class LiveMosaic:
         return whole if bands > 1 else whole[0]
 
     def _as_frame(self, array: np.ndarray) -> Frame:
-        sensor = self.sensor or stack_sensor("The frame", (1, *array.shape), array.dtype)
-        if array.shape[:2] != sensor.shape or array.size != np.prod(sensor.shape) * sensor.bands:
+        if self.sensor is None:
+            opened = open_frames(array[None])
+            self.sensor, self._treatment = opened.sensors[0], opened.treatments[0]
+        sensor, samples = self.sensor, self._treatment.apply(as_frame(array))
+        if samples.shape[:2] != sensor.shape or samples.size != prod(sensor.shape) * sensor.bands:
             raise InputError(
                 f"The frame has the shape {array.shape}, and its sensor {sensor.shape}."
             )
-        return Frame(as_frame(array), sensor)
+        return Frame(samples, sensor)
 
-    def _start(self, sensor: Sensor) -> None:
-        resolution, scale, model = self._options
+    def _track(self, frame: Frame) -> Trail | None:
+        """The trail on which a frame was placed."""
+        if self._trail is None and self._unmatched is not None and self._first is not None:
+            # A tracker forgets a lone frame at the next miss, but the first is on the map already.
+            retry = Tracker(self._tracker.model)
+            retry.add(0, self._first)
+            if retry.add(self.frames - 1, frame):
+                self._tracker, self._unmatched = retry, None
+                return retry.trail
+        fit = self._tracker.add(self.frames - 1, frame)
+        self._tracker.submaps.clear()
+        return self._tracker.trail if fit else None
+
+    def _start(self, frame: Frame) -> None:
+        (resolution, scale, model), sensor = self._options, frame.sensor
         if resolution and not isinstance(sensor, Polar):
             raise InputError("resolution is in metres, which pictures do not have. Use scale.")
         self._lattice = Lattice(resolution or sensor.spacing[0] / scale, sensor.y_up)
         usual: Model = "rigid" if sensor.acoustic else "similarity"
         self._tracker = Tracker(usual if model == "auto" else model)
+        self._tracker.add(self.frames - 1, frame)
+        self._first = frame
 
     def _fuse(self, frame: Frame, pose: np.ndarray) -> np.ndarray:
         view = View(
@@ -138,3 +191,7 @@ class LiveMosaic:
         right = self._window().right * self._lattice.pixel
         self._to_map = similarity(right + 2 * abs(sensor.outline).max(), 0)
         return self._to_map
+
+
+def _is_blank(samples: np.ndarray) -> bool:
+    return not np.fmax.reduce(samples, axis=None) > np.fmin.reduce(samples, axis=None)

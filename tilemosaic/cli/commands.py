@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+import tilemosaic
 from tilemosaic.cli import options as o
 from tilemosaic.cli.options import PICTURE, PLACING, option
 from tilemosaic.errors import InputError
@@ -16,6 +17,7 @@ from tilemosaic.pipeline.settings import (
     RegisterChoice,
     Settings,
     SurfaceChoice,
+    frame_pairs,
 )
 
 app = typer.Typer(
@@ -25,6 +27,22 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"tilemosaic {tilemosaic.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common(
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Print the version.", callback=_show_version, is_eager=True),
+    ] = False,
+) -> None:
+    pass
 
 
 @app.command()
@@ -43,16 +61,22 @@ def run(
     ] = None,
     poses: o.PosesFile = None,
     nav: o.NavFile = None,
-    nav_offset: o.NavOffset = 0.0,
+    nav_offset: o.NavOffset = None,
+    control: Annotated[
+        str | None, option("Surveyed points: CSV, or gcp_list.txt.", "FILE", PLACING)
+    ] = None,
     crs: Annotated[
         str | None, option("Of eastings and northings, and the map.", None, PLACING)
     ] = None,
     model: Annotated[ModelChoice, option("How frames may move.", panel=PLACING)] = "auto",
     register: Annotated[RegisterChoice, option("How they are matched.", panel=PLACING)] = "auto",
     surface: Annotated[SurfaceChoice, option("The shape of the ground.", panel=PLACING)] = "auto",
+    forbid_link: o.ForbiddenLinks = None,
+    add_link: o.AddedLinks = None,
     sensor: o.SensorFile = None,
     altitude: o.Altitude = None,
     frames: o.Selection = None,
+    exclude: o.Exclusion = None,
     range: o.Range = None,
     crop: o.Crop = None,
     tile: Annotated[int, option("The side of a chunk. Default: 512.", "PIXELS", o.RUNNING)] = 512,
@@ -65,6 +89,8 @@ def run(
     settings = Settings(
         resolution=resolution, scale=scale, crs=crs, model=model, register=register, look=look,
         surface=surface, blend=blend, refine=refine, psf=psf, tile=tile,
+        forbid_link=frame_pairs("forbid_link", forbid_link),
+        add_link=frame_pairs("add_link", add_link),
     )  # fmt: skip
     from tilemosaic.cli.progress import watched
     from tilemosaic.pipeline.jobs import commands as jobs
@@ -72,8 +98,9 @@ def run(
 
     with watched(output, workers, scheduler, memory) as resources:
         part = Part.open(
-            inputs, poses=poses, nav=nav, nav_offset=nav_offset,
-            sensor=sensor, altitude=altitude, frames=frames, range=range, crop=crop,
+            inputs, poses=poses, nav=nav, nav_offset=nav_offset, control=control, crs=crs,
+            sensor=sensor, altitude=altitude, frames=frames, exclude=exclude,
+            range=range, crop=crop,
         )  # fmt: skip
         jobs.run(part, output, settings, resources, overwrite=overwrite)
 
@@ -101,10 +128,13 @@ def add(
     inputs: o.Inputs,
     poses: o.PosesFile = None,
     nav: o.NavFile = None,
-    nav_offset: o.NavOffset = 0.0,
+    nav_offset: o.NavOffset = None,
+    forbid_link: o.ForbiddenLinks = None,
+    add_link: o.AddedLinks = None,
     sensor: o.SensorFile = None,
     altitude: o.Altitude = None,
     frames: o.Selection = None,
+    exclude: o.Exclusion = None,
     range: o.Range = None,
     crop: o.Crop = None,
     workers: o.Workers = None,
@@ -118,7 +148,10 @@ def add(
     with watched(store, workers, scheduler, memory) as resources:
         jobs.add(
             store, inputs, resources, poses=poses, nav=nav, nav_offset=nav_offset,
-            sensor=sensor, altitude=altitude, frames=frames, range=range, crop=crop,
+            forbid_link=frame_pairs("forbid_link", forbid_link),
+            add_link=frame_pairs("add_link", add_link),
+            sensor=sensor, altitude=altitude, frames=frames, exclude=exclude,
+            range=range, crop=crop,
         )  # fmt: skip
 
 

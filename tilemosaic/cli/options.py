@@ -21,12 +21,21 @@ SensorFile = Annotated[str | None, option("Geometry that the files do not carry.
 Altitude = Annotated[
     float | None, option("The sonar's distance from the surface.", "METRES", READING)
 ]
-Selection = Annotated[str | None, option("Use only these frames.", "START:STOP:STEP", READING)]
+Selection = Annotated[
+    list[str] | None, option("Use only these, such as 7,20-29,100:500:2.", "FRAMES", READING)
+]
+Exclusion = Annotated[
+    list[str] | None, option("Leave out these numbers, ranges or files.", "FRAMES", READING)
+]
+ForbiddenLinks = Annotated[list[str] | None, option("Drop these frames' match.", "A:B", PLACING)]
+AddedLinks = Annotated[list[str] | None, option("Match these frames.", "A:B", PLACING)]
 Range = Annotated[str | None, option("Use only this range, in metres.", "NEAR:FAR", READING)]
 Crop = Annotated[str | None, option("Use only these pixels.", "LEFT:TOP:RIGHT:BOTTOM", READING)]
 PosesFile = Annotated[str | None, option("Exact poses: no registration.", "CSV", PLACING)]
 NavFile = Annotated[str | None, option("A GPS or vehicle log: CSV, NMEA or GPX.", "FILE", PLACING)]
-NavOffset = Annotated[float, option("Seconds to add to the log's times.", "SECONDS", PLACING)]
+NavOffset = Annotated[
+    float | None, option("Seconds to add to the log's times.", "SECONDS", PLACING)
+]
 Workers = Annotated[int | None, option("Threads. Default: one for each core.", "N", RUNNING)]
 Scheduler = Annotated[str | None, option("Run on this Dask cluster.", "ADDRESS", RUNNING)]
 Memory = Annotated[str | None, option("Such as 4GB. Default: the machine's.", "SIZE", RUNNING)]

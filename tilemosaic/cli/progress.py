@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tilemosaic.cli import facts
-from tilemosaic.pipeline.jobs.commands import Resources
+from tilemosaic.pipeline.execution.process import keep_freed_memory
+from tilemosaic.pipeline.jobs.carrying_out import Resources
 from tilemosaic.store.store import Store
 
 LOG_INTERVAL = 10.0  # seconds between lines, where there is no terminal to draw a bar on
@@ -18,6 +19,7 @@ def watched(
     address: str, workers: int | None, scheduler: str | None, memory: str | None
 ) -> Iterator[Resources]:
     started, display = time.monotonic(), Bar() if sys.stderr.isatty() else Lines()
+    keep_freed_memory()  # the process is ours
     try:
         yield Resources(
             workers=workers,

@@ -71,7 +71,7 @@ class Accumulator:
         spread = self.spread[1:] / np.maximum(self.spread[0], 1e-300)
         spread = spread.repeat(PATCH // CELL, axis=1).repeat(PATCH // CELL, axis=2)
         cells[Cell.SPREAD_XX :] = cells[Cell.WEIGHT] * spread
-        return Sums(self.planes[0], self.planes[1 : 1 + bands], self.planes[2 + bands :], cells)
+        return Sums(self.planes[0], self.planes[1 : 1 + bands], cells, self.planes[2 + bands :])
 
 
 def accumulate(

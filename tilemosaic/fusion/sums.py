@@ -1,9 +1,13 @@
 """What accumulation hands to refinement."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import Self
 
 import numpy as np
+
+from tilemosaic.geometry.grid import Window
 
 CELL = 8  # slowly varying quantities are kept once for each square of this many pixels
 
@@ -33,8 +37,27 @@ class Sums:
 
     weight: np.ndarray  # (rows, columns); 0 where nothing was seen
     weighted_sum: np.ndarray  # (bands, rows, columns)
-    std_error: np.ndarray  # (bands, rows, columns): of their ratio; NaN where nothing was seen
     cells: np.ndarray  # (len(Cell), rows / CELL, columns / CELL)
+    # Of the ratio, like `weighted_sum`; NaN where nothing was seen. Refinement does without it.
+    std_error: np.ndarray | None = None
+
+    @classmethod
+    def gathered(cls, window: Window, tiles: Mapping[Window, "Sums"]) -> Self:
+        """A window's sums from those of the tiles that meet it, which may be cut short."""
+        bands = len(next(iter(tiles.values())).weighted_sum)
+        planes = np.zeros((1 + bands, *window.shape), np.float32)
+        cells = np.zeros((len(Cell), *window.coarser(CELL).shape), np.float32)
+        for tile, sums in tiles.items():
+            own = Window(tile.top, tile.left, *sums.weight.shape)
+            _paste(sums.weight, own, planes[0], window)
+            _paste(sums.weighted_sum, own, planes[1:], window)
+            _paste(sums.cells, own.coarser(CELL), cells, window.coarser(CELL))
+        return cls(planes[0], planes[1:], cells)
+
+
+def _paste(source: np.ndarray, own: Window, target: np.ndarray, window: Window) -> None:
+    shared = own.overlap(window)
+    target[..., *shared.within(window)] = source[..., *shared.within(own)]
 
 
 def noise_kept(bell: tuple[float, float, float]) -> float:

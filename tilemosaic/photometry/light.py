@@ -3,7 +3,6 @@
 Both are offsets: in the frame's own counts for a decibel sensor, and otherwise in its logarithm.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -66,16 +65,6 @@ class Lighting:
     def even(cls, frames: int, bands: int) -> Self:
         exposure = np.zeros((frames, bands, TERMS), np.float32)
         return cls((EVEN,), np.zeros(frames, np.int32), exposure, np.ones(frames, np.float32))
-
-    @classmethod
-    def joined(cls, parts: Sequence["Lighting"]) -> Self:
-        firsts = np.cumsum([0, *(len(part.shadings) for part in parts)])
-        return cls(
-            tuple(shading for part in parts for shading in part.shadings),
-            np.concatenate([part.shading + i for part, i in zip(parts, firsts, strict=False)]),
-            np.concatenate([part.exposure for part in parts]),
-            np.concatenate([part.trust for part in parts]),
-        )
 
     def __getitem__(self, position: int) -> Light:
         shading = self.shadings[self.shading[position]]

@@ -1,6 +1,8 @@
 """The options that shape a mosaic, under the names that the command line gives them."""
 
 import math
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, get_args, get_type_hints
 
@@ -11,6 +13,7 @@ RegisterChoice = Literal["auto", "direct", "features"]
 SurfaceChoice = Literal["auto", "flat", "relief"]
 BlendChoice = Literal["map", "best", "msnr", "mean"]
 RefineChoice = Literal["deblur", "denoise", "discrete", "none"]
+FramePairs = tuple[tuple[int, int], ...]  # of frame numbers
 TILE_STEP, LARGEST_TILE = 16, 4096
 WIDEST_PSF = 8.0
 
@@ -30,6 +33,8 @@ class Settings:
     refine: RefineChoice = "deblur"
     psf: float | None = None  # standard deviation of the sensor's blur, in samples
     tile: int = 512
+    forbid_link: FramePairs = ()  # frames whose match is not to be used
+    add_link: FramePairs = ()  # and frames that are to be matched
 
     def __post_init__(self) -> None:
         # NumPy's numbers and pyproj's systems become plain values, which a store can record.
@@ -37,6 +42,8 @@ class Settings:
         for name, kind in (plain | {"tile": int}).items():
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, kind(getattr(self, name)))
+        for name in ("forbid_link", "add_link"):
+            object.__setattr__(self, name, frame_pairs(name, getattr(self, name)))
         for name in ("model", "register", "surface", "blend", "refine"):
             choices = get_args(get_type_hints(Settings)[name])
             if getattr(self, name) not in choices:
@@ -58,3 +65,24 @@ class Settings:
                 f"--tile is {self.tile}; give a multiple of {TILE_STEP} from {2 * TILE_STEP} to "
                 f"{LARGEST_TILE}, such as 512."
             )
+
+
+def frame_pairs(option: str, given: str | Iterable[str | Iterable[int]] | None) -> FramePairs:
+    """From pairs of numbers, or from texts such as "3:40,7:52"."""
+    items = [given] if isinstance(given, str) else [] if given is None else given
+    texts = (
+        each
+        if isinstance(each, str) or not isinstance(each, Iterable)
+        else ":".join(map(str, each))
+        for each in items
+    )
+    pairs = set()
+    for text in (pair for each in texts for pair in str(each).split(",")):
+        if not (match := re.fullmatch(r"\s*([0-9]{1,18})\s*:\s*([0-9]{1,18})\s*", text)):
+            raise InputError(
+                f"--{option.replace('_', '-')} {text} cannot be used. Write two frame numbers as "
+                "A:B, such as 120:860; in Python, a list of pairs."
+            )
+        first, second = sorted(map(int, match.groups()))
+        pairs.add((first, second))
+    return tuple(sorted(pairs))

@@ -45,11 +45,10 @@ def with_least_error(parameters: Parameters, patches: Sequence[Patch]) -> Parame
     return candidate(*best)
 
 
-def with_labels(parameters: Parameters, patches: Sequence[Patch]) -> Parameters:
+def with_labels(parameters: Parameters, patches: Sequence[Patch], *, eight_bit: bool) -> Parameters:
     """For `discrete`. Labels are an 8-bit frame's own values, or 256 steps across the sample."""
     fused, samples = _stacked(patches)
     extent = float(np.nanmax(fused) - np.nanmin(fused))
-    eight_bit = patches[0].views[0].frame.samples.dtype == np.uint8
     step = 1.0 if eight_bit or not extent else extent / (LABELS - 1)
     error = _pixel_variance(parameters, samples) ** 0.5 / step
     gamma = 3 * (CONVEX_BAND * error) ** 2 + 1

@@ -10,9 +10,8 @@ from dataclasses import replace
 import numpy as np
 
 from tilemosaic.fusion.sums import CELL
-from tilemosaic.fusion.weighing import Blend
-from tilemosaic.geometry.sensor import Sensor
 from tilemosaic.refinement.blocks import cell_shares
+from tilemosaic.refinement.evidence import Traits
 from tilemosaic.refinement.parameters import Parameters
 from tilemosaic.refinement.patches import Patch, fullest_blocks, power_in, ring_sums
 from tilemosaic.refinement.refine import divide
@@ -27,20 +26,18 @@ LONE_TRUST = 0.7  # how much of what looks like noise in a lone picture is taken
 PARALLAX_TRUST = 0.2  # the same where the best view is to be shown, which should keep its grain
 
 
-def with_noise(
-    parameters: Parameters, patches: Sequence[Patch], sensor: Sensor, blend: Blend
-) -> Parameters:
+def with_noise(parameters: Parameters, patches: Sequence[Patch], traits: Traits) -> Parameters:
     """Fill in `noise`, `variance` and `scatter`."""
-    if blend.best_view and not sensor.acoustic:  # parallax is no noise: each view is right
-        brightness = _ceiling(patches, parameters, sensor)[:1]  # the colours can stay as they are
+    if traits.parallax:  # parallax is no noise: each view is right
+        brightness = _ceiling(patches, parameters, traits)[:1]  # the colours can stay as they are
         return _with_table(parameters, PARALLAX_TRUST * brightness)
     table = _between_halves(patches, parameters)
     if table is None:
-        table = _ceiling(patches, parameters, sensor) * _lone_trust(parameters, sensor)
+        table = _ceiling(patches, parameters, traits) * _lone_trust(parameters, traits)
     elif parameters.aliasing < EVEN_SAMPLING:
-        table = np.minimum(table, _ceiling(patches, parameters, sensor))
+        table = np.minimum(table, _ceiling(patches, parameters, traits))
     # Coarse differences come from light and relief. Only speckle has grains of several samples.
-    grain = np.searchsorted(NOISE_KNOTS, 0.2 if sensor.acoustic else 0.5)
+    grain = np.searchsorted(NOISE_KNOTS, 0.2 if traits.acoustic else 0.5)
     table[:, :grain] = np.minimum(table[:, :grain], table[:, grain, None])
     scatter = np.concatenate([fullest_blocks(p.sums, parameters.side).scatter for p in patches])
     typical = float(np.nanmedian(scatter)) if np.isfinite(scatter).any() else 0.0
@@ -52,9 +49,9 @@ def _with_table(parameters: Parameters, table: np.ndarray) -> Parameters:
     return replace(parameters, noise=table.tolist(), variance=variance)
 
 
-def _lone_trust(parameters: Parameters, sensor: Sensor) -> float:
+def _lone_trust(parameters: Parameters, traits: Traits) -> float:
     """Speckle is noise, but fine grain in a photograph may well be the scene's."""
-    if sensor.acoustic or not parameters.kept_psf:  # a PSF that was given is to be undone in full
+    if traits.acoustic or not parameters.kept_psf:  # a PSF that was given is to be undone in full
         return 1
     on_the_lattice = parameters.bell[0] > 0.9
     return 0 if on_the_lattice else LONE_TRUST
@@ -73,7 +70,7 @@ def _between_halves(patches: Sequence[Patch], parameters: Parameters) -> np.ndar
 
 def _differences(patch: Patch, parameters: Parameters) -> np.ndarray:
     """The variance (block, component, knot); NaN at knots that the lattice cannot hold."""
-    even, odd = patch.halves
+    even, odd = patch.first_half, patch.second_half
     share = (cell_shares(even)[1] + cell_shares(odd)[1]).repeat(CELL, axis=0).repeat(CELL, axis=1)
     difference = (divide(even) - divide(odd)) / np.sqrt(share, dtype=np.float32)
     overlap = replace(patch.sums, weight=patch.sums.weight * np.isfinite(difference[0]))
@@ -89,11 +86,11 @@ def _differences(patch: Patch, parameters: Parameters) -> np.ndarray:
     return np.stack(found / np.where(expected > 0, expected, np.nan), axis=1)
 
 
-def _ceiling(patches: Sequence[Patch], parameters: Parameters, sensor: Sensor) -> np.ndarray:
+def _ceiling(patches: Sequence[Patch], parameters: Parameters, traits: Traits) -> np.ndarray:
     """The variance (component, knot) if the quietest frequencies held nothing but noise."""
     ceilings = np.hstack([_quietest(patch, parameters) for patch in patches])
     # Speckle is everywhere; a camera's noise shows best where the scene is plain.
-    ceiling = np.quantile(ceilings, 0.5 if sensor.acoustic else 0.25, axis=1)
+    ceiling = np.quantile(ceilings, 0.5 if traits.acoustic else 0.25, axis=1)
     return np.outer(ceiling, np.ones(len(NOISE_KNOTS)))
 
 

@@ -9,8 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from tilemosaic.geometry.sensor import Polar, Sensor
 from tilemosaic.refinement.blocks import Blocks
+from tilemosaic.refinement.evidence import Traits
 from tilemosaic.refinement.parameters import Parameters
 from tilemosaic.refinement.patches import Patch, fullest_blocks, power_in, ring_sums
 from tilemosaic.refinement.refine import divide
@@ -26,22 +26,22 @@ LONE_SHARE = 0.35  # a pixel that keeps more of a sample's noise has in effect o
 RINGS = np.array([0.34, 0.42, 0.5, 0.6, 0.7, 0.8])  # cycles a sample
 
 
-def with_widest_psf(parameters: Parameters, sensor: Sensor) -> Parameters:
-    return _with_psf(parameters, *((0.0, BEAM) if isinstance(sensor, Polar) else LENSES[0][:2]))
+def with_widest_psf(parameters: Parameters, traits: Traits) -> Parameters:
+    return _with_psf(parameters, *((0.0, BEAM) if traits.beams else LENSES[0][:2]))
 
 
 def with_plausible_psf(
-    parameters: Parameters, patches: Sequence[Patch], sensor: Sensor
+    parameters: Parameters, patches: Sequence[Patch], traits: Traits
 ) -> Parameters:
     """Narrow the PSF until undoing it leaves a spectrum that falls as those of scenes do."""
-    if isinstance(sensor, Polar):
+    if traits.beams:
         return parameters
     blocks = [fullest_blocks(patch.sums, parameters.side) for patch in patches]
     powers = [power_in(b, divide(patch.sums))[0] for b, patch in zip(blocks, patches, strict=True)]
     lenses = ((_with_psf(parameters, aperture, psf), most) for aperture, psf, most in LENSES)
     plausible = (lens for lens, most in lenses if _tilt(blocks, powers, lens) < most)
     lens = next(plausible, _with_psf(parameters, 0.0, 0.0))
-    if lens.aperture == 1 or sensor.acoustic:
+    if lens.aperture == 1 or traits.acoustic:
         return lens
     return replace(lens, confidence=SHARP_CONFIDENCE)
 

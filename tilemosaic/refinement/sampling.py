@@ -6,40 +6,35 @@ them.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from tilemosaic.fusion.accumulation import View, merging
 from tilemosaic.fusion.weighing import Blend
 from tilemosaic.geometry.grid import Window
-from tilemosaic.refinement.parameters import Parameters
-from tilemosaic.refinement.patches import Patch
 
 STEPS = 24  # of the bell's table; it then holds halves, thirds, quarters and eighths exactly
 RUNS = 3
 LUCKY = 0.35  # random offsets often leave only this share of their usual aliasing in one window
 
 
-def with_sampling(parameters: Parameters, patches: Sequence[Patch], blend: Blend) -> Parameters:
-    """Fill in `bell`, `aliasing` and `stillness`, by following some pixels into the frames."""
+def sampling_of(
+    sample: Sequence[tuple[Window, Sequence[View]]], blend: Blend
+) -> tuple[list[float], float, float]:
+    """`bell`, `aliasing` and `stillness` of `Parameters`, from following pixels into the frames."""
     bell, coherence, chance = np.zeros(STEPS + 1), [], []
-    for patch in patches:
-        phase, inside = _phases(patch.window, patch.views)
+    for window, views in sample:
+        phase, inside = _phases(window, views)
         frames = inside.sum(axis=0)
         bell += _weight_by_distance(phase, inside, blend)
         turned = (inside * np.exp(2j * np.pi * phase)).sum(axis=0)
         coherence.append(abs(turned[frames > 0] / frames[frames > 0]) ** 2)
         chance.append(1 / frames[frames > 0])
     if not bell.any():
-        return parameters
+        return [1.0], 1.0, 0.0
     found, expected = (float(np.concatenate(parts).mean()) for parts in (coherence, chance))
-    return replace(
-        parameters,
-        bell=(bell / bell.sum()).tolist(),
-        aliasing=min(found / expected / LUCKY, 1) ** 3,
-        stillness=max(found - expected, 0) / max(1 - expected, 0.1),
-    )
+    aliasing = min(found / expected / LUCKY, 1) ** 3
+    return (bell / bell.sum()).tolist(), aliasing, max(found - expected, 0) / max(1 - expected, 0.1)
 
 
 def _phases(window: Window, views: Sequence[View]) -> tuple[np.ndarray, np.ndarray]:

@@ -33,7 +33,8 @@ def axis_attributes(axis: str, layout: Layout) -> dict[str, Any]:
 
 
 def layer_attributes(layer: Layer, layout: Layout) -> dict[str, Any]:
-    attributes = {"long_name": LONG_NAMES[layer.path.rsplit("/")[-1]]}
+    name = layer.path.rsplit("/")[-1]
+    attributes = {"long_name": LONG_NAMES.get(name, name)}
     if layout.crs and not layer.path.startswith("sums"):
         attributes |= MAPPED
     return attributes

@@ -4,6 +4,7 @@ Chunks are coded here and not through zarr's event loop, so that a task stays on
 knows the checksum of the very bytes that it wrote.
 """
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +14,7 @@ import numpy as np
 
 from tilemosaic.errors import InputError
 from tilemosaic.geometry.grid import Tiling, Window
-from tilemosaic.store.storage import PARTIAL, Storage
+from tilemosaic.store.storage import Storage
 
 CODEC: dict[str, Any] = {
     "cname": "lz4",
@@ -23,6 +24,12 @@ CODEC: dict[str, Any] = {
     "blocksize": 0,
 }
 NO_CHUNK = -1  # the checksum of a tile that holds nothing
+
+
+def chunk_keys(storage: Storage, path: str) -> list[str]:
+    """Of one array. Whatever else lies among its chunks is not the store's."""
+    chunk = re.compile(rf"{re.escape(path)}/c(/[0-9]+)+")
+    return [key for key in storage.list_keys(f"{path}/c") if chunk.fullmatch(key)]
 
 
 def checksum(data: bytes | None) -> int:
@@ -46,9 +53,8 @@ class Layer:
 
     def stored(self) -> dict[Window, str]:
         """The tiles that have a chunk, with its key."""
-        keys = (
-            key for key in self.storage.list_keys(f"{self.path}/c") if not key.endswith(PARTIAL)
-        )
+        depth = self.path.count("/") + 3 + (self.bands > 1)
+        keys = (key for key in chunk_keys(self.storage, self.path) if key.count("/") == depth)
         return {self.tiling.tile_at(*map(int, key.split("/")[-2:])): key for key in keys}
 
     def read_tile(self, tile: Window) -> np.ndarray | None:

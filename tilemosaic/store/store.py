@@ -2,30 +2,32 @@
 
 import json
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from tilemosaic.errors import InputError
 from tilemosaic.geometry.grid import Window
-from tilemosaic.geometry.poses import Poses, Reason
-from tilemosaic.store import lease
-from tilemosaic.store.layer import Layer, checksum
-from tilemosaic.store.layout import SUMS, Layout
+from tilemosaic.geometry.poses import Poses
+from tilemosaic.geometry.surface import Surface
+from tilemosaic.store import inventory
+from tilemosaic.store.frame_table import poses_from
+from tilemosaic.store.inventory import PARKED, PARKED_KEY, ROOT, nodes_among, note_key, read_json
+from tilemosaic.store.layer import Layer, checksum, chunk_keys
+from tilemosaic.store.layout import Layout
 from tilemosaic.store.receipts import Receipt, receipts_in, revoke
-from tilemosaic.store.storage import PARTIAL, Disk, Storage, storage_at
+from tilemosaic.store.root import FORMAT_NAME, Document, empty_root, with_foreign
+from tilemosaic.store.storage import Disk, Storage, storage_at
 
 if TYPE_CHECKING:
     import xarray as xr
 
-FORMAT = 1
-FORMAT_NAME = "tilemosaic_format"
-ROOT = "zarr.json"
-PARKED = "work/parked"  # chunks on their way to new keys, named by their place on the lattice
+    from tilemosaic.store.metadata import Group
+
+FORMAT = 2
 TABLES = "tables"
-TILE_STAGES = ("accumulate", "refine", "overviews")  # those whose receipts vouch for chunks
 
 
 @dataclass(frozen=True)
@@ -62,19 +64,17 @@ class Store:
         """Whether nothing is here but what a run leaves that was killed in its first moments."""
         if isinstance(self.storage, Disk) and self.storage.root.is_file():
             return False
-        return all(
-            key.startswith((lease.FOLDER, "work/request.json", self.table("").key))
-            or (key.startswith(ROOT) and key.endswith(PARTIAL))
-            for key in self.storage.list_keys()
-        )
+        return inventory.is_vacant(self.storage)
 
     @property
     def attributes(self) -> dict[str, Any]:
-        root = self.storage.get(ROOT) or "{}"
-        try:
-            return dict(json.loads(root).get("attributes", {}))
-        except (AttributeError, TypeError, ValueError):
-            return {}
+        attributes = self._root.get("attributes")
+        return attributes if isinstance(attributes, dict) else {}
+
+    @property
+    def _root(self) -> Document:
+        root = read_json(self.storage, ROOT)
+        return root if isinstance(root, dict) else {}
 
     @property
     def complete(self) -> bool:
@@ -90,47 +90,48 @@ class Store:
         layout = self.layout
         return layout.layers(self.storage) if layout else {}
 
-    @property
-    def _for_zarr(self) -> Any:
-        """Zarr reads text as a URL, in which ; ? and # end the path."""
-        if isinstance(self.storage, Disk):
-            from zarr.storage import LocalStore
+    def tile_keys(self) -> list[str]:
+        return inventory.tile_keys(self.storage, self.layers())
 
-            return LocalStore(self.storage.root, read_only=True)
-        return self.address
+    def group(self, path: str, names: Collection[str] = ()) -> dict[str, np.ndarray]:
+        """The arrays of a group of tables, such as `frames`; none if there is no such group."""
+        from tilemosaic.store.tables import read_tables
+
+        return read_tables(self.storage, path, names)
 
     def frames(self) -> dict[str, np.ndarray]:
-        """The arrays of the `frames` group."""
-        import zarr
-
-        group = zarr.open_group(self._for_zarr, path="frames", mode="r")
-        return {name: np.asarray(array[...]) for name, array in group.arrays()}
+        return self.group("frames")
 
     def poses(self) -> Poses:
-        table, attributes = self.frames(), self.attributes
-        texts, reason = np.unique(table["reason"], return_inverse=True)
-        by_text = {known.text: known for known in Reason}
-        return Poses(
-            **{name: table[name] for name in ("transform", "segment", "quality", "altitude")},
-            georeferenced=table["georeferenced"],
-            reason=np.array([by_text[text] for text in texts])[reason],
-            metric=attributes["layout"]["metric"],
-            crs=attributes["layout"]["crs"],
-            links=np.searchsorted(table["frame"], table["links"]),
-            notes=tuple(attributes["notes"]),
-        )
+        attributes = self.attributes
+        layout = attributes["layout"]
+        poses = poses_from(self.frames(), metric=layout["metric"], crs=layout["crs"])
+        return replace(poses, notes=tuple(attributes["notes"]), surface=self.surface())
+
+    def surface(self) -> Surface | None:
+        from tilemosaic.store.heights import KNOT_ARRAYS, surface_from
+
+        arrays = self.group("surface", KNOT_ARRAYS)
+        return surface_from(arrays) if arrays else None
 
     def dataset(self) -> "xr.Dataset":
         import xarray as xr
+        from zarr.storage import LocalStore
 
-        return xr.open_zarr(self._for_zarr)
+        from tilemosaic.store.dataset import as_mosaic
+
+        # Zarr reads text as a URL, in which ; ? and # end the path.
+        remote = "://" in self.address
+        dataset = xr.open_zarr(self.address if remote else LocalStore(self.address, read_only=True))
+        dataset.encoding["source"] = self.address
+        return as_mosaic(dataset)
 
     def read_note(self, name: str) -> Any:
         """A JSON value that a run keeps for itself; None if there is none."""
-        return json.loads(self.storage.get(f"work/{name}.json") or "null")
+        return read_json(self.storage, note_key(name))
 
     def write_note(self, name: str, value: Any) -> None:
-        self.storage.put({f"work/{name}.json": json.dumps(value).encode()})
+        self.storage.put({note_key(name): json.dumps(value).encode()})
 
     def progress(self) -> dict[str, Any]:
         """The stage that the latest run reached, and how many of its tasks are done."""
@@ -140,72 +141,113 @@ class Store:
         """The store's own copy of a pose table or a navigation log."""
         return Receipt(self.storage, TABLES, fingerprint)
 
-    def create(self) -> None:
-        root = {"zarr_format": 3, "node_type": "group"}
-        root |= {"attributes": {FORMAT_NAME: FORMAT, "complete": False}}
-        root |= {
-            "consolidated_metadata": {"kind": "inline", "must_understand": False, "metadata": {}}
-        }
-        self.storage.put({ROOT: json.dumps(root).encode()})
+    def create(self, **attributes: Any) -> None:
+        self._write_root(empty_root({FORMAT_NAME: FORMAT, "complete": False} | attributes))
 
     def update(self, **attributes: Any) -> None:
-        root = json.loads(self.storage.get(ROOT) or "")
+        root = self._root
         root["attributes"] |= attributes
-        self.storage.put({ROOT: json.dumps(root, indent=1).encode()})
+        self._write_root(root)
+
+    def finish(self, **attributes: Any) -> None:
+        """Mark the store complete, once all of it is safe from a power cut."""
+        chunks = {path: chunk_keys(self.storage, path) for path in self.layers()}
+        receipts = [receipt.key for receipt in receipts_in(self.storage)]
+        self.storage.flush([*receipts, *(key for keys in chunks.values() for key in keys)])
+        counts = {path: len(keys) for path, keys in chunks.items()}
+        self.update(complete=True, chunk_counts=counts, **attributes)
+
+    def remove(self) -> None:
+        """Undo `create`, and the work that was done before the store was laid out."""
+        notes = map(note_key, inventory.NOTES)
+        self.storage.delete([*inventory.working_keys(self.storage), *notes])
+        self.storage.delete([ROOT])
+
+    def shares_tiles_with(self, layout: Layout) -> bool:
+        old = self.layout
+        return bool(
+            old and old.shares_tiles_with(layout) and self.attributes[FORMAT_NAME] == FORMAT
+        )
 
     def lay_out(
-        self, layout: Layout, frames: Mapping[str, np.ndarray], attributes: dict[str, Any]
+        self,
+        layout: Layout,
+        frames: Mapping[str, np.ndarray],
+        attributes: dict[str, Any],
+        groups: "Mapping[str, Group] | None" = None,
+        surface: Surface | None = None,
     ) -> None:
-        """Give the store its arrays and frame table, and keep every chunk that can still serve."""
+        """Give the store its arrays and tables, and keep every chunk that can still serve."""
         from tilemosaic.store.metadata import skeleton
 
-        self.update(complete=False)
         old, layers = self.layout, layout.layers(self.storage)
-        if old and not old.shares_tiles_with(layout):
-            self._drop_tiles(old)
-        elif old and old.grid.window[:2] != layout.grid.window[:2]:
-            self._park(old)
         ours = {FORMAT_NAME: FORMAT, "complete": False, "layout": layout.to_json()}
-        values = skeleton(layout, layers, frames, ours | attributes)
-        root = values.pop(ROOT)
-        chunks = tuple(f"{path}/c/" for path in layers)
-        self.storage.delete(
-            key
-            for key in list(self.storage.list_keys())
-            if (key.endswith(PARTIAL) and not key.startswith(lease.FOLDER))
-            or not (key in values or key == ROOT or key.startswith(("work/", *chunks)))
-        )
-        self.storage.put({key: new for key, new in values.items() if self.storage.get(key) != new})
-        self.write_note("checksums", {key: checksum(value) for key, value in values.items()})
-        self.storage.put({ROOT: root})
+        values = skeleton(layout, layers, frames, ours | attributes, groups or {}, surface)
+        self.check_room_for(values)
+        self.update(complete=False)
+        self.storage.delete(inventory.abandoned_keys(self.storage, self.layers()))
+        if old and not self.shares_tiles_with(layout):
+            self._drop_tiles()
+        elif old and old.grid.window[:2] != layout.grid.window[:2]:
+            self._park()
+        self.storage.delete(k for k in self.tile_keys() if k.rpartition("/c/")[0] not in layers)
+        self.replace_metadata(values)
+        for path in layers:
+            self.storage.make_folder(f"{path}/c")
         self._unpark(layers)
 
-    def _drop_tiles(self, old: Layout) -> None:
-        for stage in TILE_STAGES:
-            revoke(self.storage, receipts_in(self.storage, stage))
-        for layer in old.layers(self.storage).values():
-            self.storage.delete(layer.stored().values())
-        self.storage.delete(list(self.storage.list_keys(PARKED)))
+    def check_room_for(self, values: Mapping[str, bytes]) -> None:
+        """Refuse to write over a group or an array of the user's."""
+        own = inventory.checksums(self.storage)
+        for node in sorted(nodes_among(values) - nodes_among(own) - {"work"} if own else ()):
+            key = f"{node}/{ROOT}"
+            if "/" not in node and self.storage.get(key) not in (None, values[key]):
+                raise InputError(
+                    f"{self.address}: it holds a `{node}` that tilemosaic did not write, and the "
+                    "mosaic needs that name. Rename it or move it, and give the command again."
+                )
 
-    def _park(self, old: Layout) -> None:
+    def replace_metadata(self, values: Mapping[str, bytes]) -> None:
+        """Write what `skeleton` gave. A key is listed from before it is written until it goes."""
+        old = inventory.checksums(self.storage)
+        new = {key: checksum(value) for key, value in values.items() if key != ROOT}
+        self.write_note("checksums", old | new)
+        self.storage.put({key: values[key] for key in new if self.storage.get(key) != values[key]})
+        own = nodes_among(old | new)
+        self._write_root(with_foreign(json.loads(values[ROOT]), self._root, own, self.storage))
+        self.storage.delete(old.keys() - new.keys())
+        for node in nodes_among(old) - nodes_among(new):
+            self.storage.prune(node)
+        self.write_note("checksums", new)
+
+    def _write_root(self, root: Document) -> None:
+        self.storage.put({ROOT: json.dumps(root, indent=1).encode()})
+
+    def _drop_tiles(self) -> None:
+        receipts = receipts_in(self.storage)
+        revoke(self.storage, (receipt for receipt in receipts if receipt.vouches_for_chunks))
+        self.storage.delete(self.tile_keys())
+        self.storage.delete(filter(PARKED_KEY.fullmatch, self.storage.list_keys(PARKED)))
+
+    def _park(self) -> None:
         """Zarr has no negative indices, so a canvas that grows up or left renames its chunks."""
-        layers = old.layers(self.storage)
         self.storage.move(
             {
                 key: f"{PARKED}/{path}/{tile.top}_{tile.left}"
-                for path in ("mosaic", *SUMS)
-                for tile, key in layers[path].stored().items()
+                for path, layer in self.layers().items()
+                if not path.startswith("overviews/")  # they count from the corner, and are redone
+                for tile, key in layer.stored().items()
             }
         )
 
     def _unpark(self, layers: dict[str, Layer]) -> None:
         moves, outside = {}, []
-        for key in self.storage.list_keys(PARKED):
-            path, name = key.removeprefix(f"{PARKED}/").rsplit("/", 1)
-            top, left = map(int, name.split("_"))
-            if tiles := layers[path].tiling.tiles_in(Window(top, left, 1, 1)):
-                moves[key] = layers[path].key(tiles[0])
+        for match in filter(None, map(PARKED_KEY.fullmatch, self.storage.list_keys(PARKED))):
+            layer, corner = layers.get(match[1]), Window(int(match[2]), int(match[3]), 1, 1)
+            if layer and (tiles := layer.tiling.tiles_in(corner)):
+                moves[match[0]] = layer.key(tiles[0])
             else:
-                outside.append(key)
+                outside.append(match[0])
         self.storage.move(moves)
         self.storage.delete(outside)
+        self.storage.prune(PARKED)

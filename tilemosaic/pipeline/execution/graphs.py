@@ -5,6 +5,7 @@ with a task for every chunk would cost more to build than the window does to com
 """
 
 from collections.abc import Callable, Iterator, Sequence, Set
+from functools import partial
 from itertools import product
 from math import prod
 from typing import Any
@@ -77,18 +78,26 @@ def tiled_array(
     needs: Sequence[Graph | da.Array],
 ) -> da.Array:
     """An array like a store's, with a chunk for each tile. `whole_tile` is None for empty ones."""
-    side, bands, fill = layer.tiling.tile, layer.bands, layer.fill
+    side, bands = layer.tiling.tile, layer.bands
     chunks = da.core.normalize_chunks((bands, side, side), (bands, *layer.tiling.window.shape))
     chunks = chunks[bands == 1 :]
 
-    def task_of(key: Any, *index: int) -> Task:
-        shape = tuple(sizes[i] for sizes, i in zip(chunks, index, strict=True))
-        if (task := whole_tile(*index[-2:])) is None:
-            return Task(key, np.broadcast_to, np.float32(fill), shape)
-        return Task(key, _cut, task, shape)
-
+    task_of = partial(_tile_task, whole_tile, chunks, layer.fill)
     graph = Graph(layer.path, tuple(map(len, chunks)), task_of, needs)
     return da.Array(graph.__dask_graph__(), graph.name, chunks, dtype=np.float32)
+
+
+def _tile_task(
+    whole_tile: Callable[[int, int], Task | None],
+    chunks: tuple[tuple[int, ...], ...],
+    fill: float,
+    key: Any,
+    *index: int,
+) -> Task:
+    shape = tuple(sizes[i] for sizes, i in zip(chunks, index, strict=True))
+    if (task := whole_tile(*index[-2:])) is None:
+        return Task(key, np.broadcast_to, np.float32(fill), shape)
+    return Task(key, _cut, task, shape)
 
 
 def _cut(tile: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

@@ -1,22 +1,17 @@
 """Where tasks run: on this machine's threads, or on a dask.distributed cluster."""
 
-import ctypes
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cache
 from itertools import islice
 from typing import TYPE_CHECKING, Protocol
 
-import cv2
 import dask.threaded
-import psutil
 from dask.system import CPU_COUNT
-from threadpoolctl import threadpool_limits
 
 from tilemosaic.errors import InputError
+from tilemosaic.pipeline.execution.process import tuned_for_tasks
 
 if TYPE_CHECKING:
     from distributed import Client, Future
@@ -104,10 +99,6 @@ class Cluster:
         """How many threads a worker has is up to whoever started it."""
 
 
-def machine_memory() -> float:
-    return psutil.virtual_memory().total
-
-
 @contextmanager
 def runner_for(
     workers: int | None, scheduler: str | None, client: "Client | None"
@@ -116,11 +107,7 @@ def runner_for(
         raise InputError(f"--workers is {workers}; give 1 or more.")
     if sum(option is not None for option in (workers, scheduler, client)) > 1:
         raise InputError("Give either --workers or --scheduler: a cluster has its own workers.")
-    _keep_freed_memory()
-    with ExitStack() as stack:
-        stack.enter_context(threadpool_limits(1))
-        stack.callback(cv2.setNumThreads, cv2.getNumThreads())
-        cv2.setNumThreads(1)
+    with tuned_for_tasks(), ExitStack() as stack:
         if scheduler is not None:
             client = stack.enter_context(_connect(scheduler))
         yield Cluster(client) if client is not None else Threads(workers or CPU_COUNT)
@@ -138,28 +125,9 @@ def _connect(scheduler: str) -> "Client":
         ) from None
 
 
-@cache
-def _prepare_worker() -> None:
-    """The tasks are the threads; and a sum shared among threads would round in another way."""
-    threadpool_limits(1)
-    cv2.setNumThreads(1)
-    _keep_freed_memory()
-
-
-def _keep_freed_memory() -> None:
-    """Tasks free and take the same few megabytes for every frame.
-
-    Dask's workers have glibc hand these back to the system each time, which doubles their work.
-    """
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        trim_threshold, mmap_threshold = -1, -3
-        mallopt(trim_threshold, 64 << 20)
-        mallopt(mmap_threshold, 32 << 20)
-
-
 def _on_worker(call: Call) -> None:
-    _prepare_worker()
-    call()
+    with tuned_for_tasks():
+        call()
 
 
 def _problem_with(call: Call) -> str | None:

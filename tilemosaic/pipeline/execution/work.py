@@ -9,13 +9,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 from tilemosaic.geometry.grid import Window
 from tilemosaic.pipeline.execution.runners import Call, Runner
 from tilemosaic.store.damage import damage_under
 from tilemosaic.store.layer import Layer
 from tilemosaic.store.lease import Lease
-from tilemosaic.store.receipts import Arrays, Receipt, receipts_in, revoke
+from tilemosaic.store.receipts import FOLDER, Arrays, Receipt, fingerprint, receipts_in, revoke
 from tilemosaic.store.store import TABLES, Store
 
 Task = Callable[[], Arrays]  # picklable; what it returns goes into its receipt
@@ -26,14 +27,17 @@ NOTE_INTERVAL = 2.0  # seconds between notes of progress in the store
 
 @dataclass
 class Work:
-    """One run's hold on a store."""
+    """One run's hold on a store. `store` becomes the draft if there is one, so never keep it."""
 
     store: Store
     lease: Lease
     runner: Runner
     progress: Progress | None = None
+    salts: Mapping[str, str] = field(default_factory=dict)  # see `stage_salts`
+    attributes: dict[str, Any] = field(default_factory=dict)  # for the store, once it is laid out
     timings: dict[str, float] = field(default_factory=dict)
-    _used: set[Receipt] = field(default_factory=set)
+    _used: set[str] = field(default_factory=set)  # the keys of receipts
+    _scope: str | None = None  # the name of the result that is being worked out
     _noted: float = 0.0
 
     def run(
@@ -43,8 +47,8 @@ class Work:
 
         Tasks start in the order given, so the longest should come first.
         """
-        receipts = [Receipt(self.store.storage, stage, each) for each in fingerprints]
-        self._used.update(receipts)
+        receipts = self._receipts(stage, fingerprints)
+        self._used.update(receipt.key for receipt in receipts)
         missing = {receipts[i]: i for i in self.missing(stage, fingerprints)}
         calls = (partial(_do, task_of(i), receipt, self.lease) for receipt, i in missing.items())
         self._call(stage, calls, len(receipts), done=len(receipts) - len(missing))
@@ -59,13 +63,15 @@ class Work:
 
         It is kept so that a resumed run, on whatever machine, goes on from the very same numbers.
         """
-        receipt = Receipt(self.store.storage, stage, fingerprint)
+        [receipt], outer = self._receipts(stage, [fingerprint]), self._scope
         if self.missing(stage, [fingerprint]):
-            with self.scratch():
-                arrays = compute()
-            self.lease.check()
-            receipt.write(arrays)
-        self._used.add(receipt)
+            self._scope = receipt.fingerprint
+            try:
+                with self.scratch():
+                    receipt.write(compute())
+            finally:
+                self._scope = outer
+        self._used.add(receipt.key)
         return receipt.load()
 
     @contextmanager
@@ -77,8 +83,10 @@ class Work:
 
     def missing(self, stage: str, fingerprints: Sequence[str]) -> list[int]:
         """The positions of the fingerprints that have no receipt."""
-        present = {receipt.fingerprint for receipt in receipts_in(self.store.storage, stage)}
-        return [position for position, each in enumerate(fingerprints) if each not in present]
+        self.store.storage.make_folder(f"{FOLDER}/{stage}")
+        present = {receipt.key for receipt in receipts_in(self.store.storage, stage)}
+        receipts = enumerate(self._receipts(stage, fingerprints))
+        return [position for position, receipt in receipts if receipt.key not in present]
 
     def revoke_damaged(self) -> bool:
         """Check all that is done against its checksums, and say whether any must be redone."""
@@ -91,15 +99,21 @@ class Work:
         self, stage: str, fingerprints: Sequence[str], occupied: Mapping[Layer, Set[Window]]
     ) -> None:
         """Remove the receipts of a stage that have lapsed, then the chunks of tiles now empty."""
-        wanted, present = set(fingerprints), receipts_in(self.store.storage, stage)
-        revoke(self.store.storage, (each for each in present if each.fingerprint not in wanted))
+        present = set(receipts_in(self.store.storage, stage))
+        revoke(self.store.storage, present.difference(self._receipts(stage, fingerprints)))
         for layer, tiles in occupied.items():
             layer.storage.delete(key for tile, key in layer.stored().items() if tile not in tiles)
 
     def revoke_unused(self) -> None:
         """Free the space of the receipts that this run had no use for."""
-        unused = set(receipts_in(self.store.storage)) - self._used
+        unused = (each for each in receipts_in(self.store.storage) if each.key not in self._used)
         revoke(self.store.storage, (each for each in unused if each.stage != TABLES))
+
+    def _receipts(self, stage: str, fingerprints: Sequence[str]) -> list[Receipt]:
+        salt = self._scope or self.salts.get(stage) or self.salts.get("")
+        return [
+            Receipt(self.store.storage, stage, fingerprint(salt, each)) for each in fingerprints
+        ]
 
     def _call(self, stage: str, calls: Iterable[Call], total: int, *, done: int = 0) -> None:
         if done == total:
@@ -121,7 +135,8 @@ class Work:
             self.progress(stage, done, total)
         if at_once or time.monotonic() > self._noted + NOTE_INTERVAL:
             self._noted = time.monotonic()
-            self.store.write_note("progress", {"stage": stage, "done": done, "total": total})
+            progress = {"stage": stage, "done": done, "total": total}
+            Store(self.lease.fenced).write_note("progress", progress)
 
 
 def _do(task: Task, receipt: Receipt, lease: Lease) -> None:

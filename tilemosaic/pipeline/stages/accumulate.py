@@ -12,6 +12,7 @@ from tilemosaic.fusion.weighing import Blend
 from tilemosaic.geometry.grid import Window
 from tilemosaic.pipeline.execution.work import Task, Work
 from tilemosaic.pipeline.plan import Plan
+from tilemosaic.pipeline.recipe import Recipe
 from tilemosaic.pipeline.scene import Scene, surface_under
 from tilemosaic.store.layer import Layer, write_tiles
 from tilemosaic.store.layout import CELLS, SUMS
@@ -21,7 +22,15 @@ STAGE = "accumulate"
 DEEPEST = 4096  # frames in one task; a hovering sensor's block is shared out by frames
 
 
-def tile_fingerprints(plan: Plan, scene: Scene, blend: Blend) -> dict[Window, str]:
+def fuse_all(work: Work, recipe: Recipe) -> dict[Window, str]:
+    """Write the sums of every occupied tile. Returns a fingerprint of each."""
+    [scene] = recipe.scenes(work, [np.arange(len(recipe.exposures.frames))])
+    tiles = _fingerprints(recipe.plan, scene, recipe.blend)
+    _fuse(work, recipe.plan, scene, recipe.blend, tiles)
+    return tiles
+
+
+def _fingerprints(plan: Plan, scene: Scene, blend: Blend) -> dict[Window, str]:
     """Of all that goes into each tile's sums."""
     lighting, digests = scene.lighting, scene.frames.digests()
     shadings = np.array([fingerprint(*vars(each).values()) for each in lighting.shadings], "S8")
@@ -37,8 +46,7 @@ def tile_fingerprints(plan: Plan, scene: Scene, blend: Blend) -> dict[Window, st
     }
 
 
-def fuse(work: Work, plan: Plan, scene: Scene, blend: Blend, tiles: dict[Window, str]) -> None:
-    """`tiles` are the `tile_fingerprints`."""
+def _fuse(work: Work, plan: Plan, scene: Scene, blend: Blend, tiles: dict[Window, str]) -> None:
     blocks, layers = plan.blocks(plan.block), work.store.layers()
     sums = [layers[path] for path in SUMS]
     fingerprints = [fingerprint(*(tiles[tile] for tile in block)) for block in blocks]
@@ -71,11 +79,24 @@ def fuse(work: Work, plan: Plan, scene: Scene, blend: Blend, tiles: dict[Window,
     work.run(STAGE, fingerprints, task_of)
 
 
-def read_sums(layers: dict[str, Layer], window: Window) -> Sums:
-    """For refinement, which needs no standard errors."""
-    weight, weighted_sum = (layers[path].read(window) for path in ("weight", "weighted_sum"))
-    cells = layers[CELLS].read(window.coarser(CELL))
-    return Sums(weight[0], weighted_sum, np.empty(0, np.float32), cells)
+def sum_tiles(
+    tiles: list[Window], scene: Scene, blend: Blend, bands: int, partials: Sequence[Receipt] = ()
+) -> list[Sums]:
+    """The sums of some tiles over a scene, and over the frames that `partials` hold already."""
+    accumulators = accumulate(tiles, scene, blend, bands)
+    for receipt in partials:
+        for accumulator, *arrays in zip(accumulators, *receipt.load().values(), strict=True):
+            accumulator.merge(Accumulator(accumulator.window, *arrays))
+    return [accumulator.finish(blend) for accumulator in accumulators]
+
+
+def read_sums(layers: dict[str, Layer], tile: Window) -> Sums | None:
+    """For refinement, which needs no standard errors. None if nothing was seen in the tile."""
+    weight, total = (layers[path].read_tile(tile) for path in ("weight", "weighted_sum"))
+    cells = layers[CELLS].read_tile(tile.coarser(CELL))
+    return (
+        None if weight is None or total is None or cells is None else Sums(weight[0], total, cells)
+    )
 
 
 def _partial_sums(tiles: list[Window], scene: Scene, blend: Blend) -> Arrays:
@@ -86,14 +107,13 @@ def _partial_sums(tiles: list[Window], scene: Scene, blend: Blend) -> Arrays:
 def _fuse_block(
     tiles: list[Window], scene: Scene, partials: Sequence[Receipt], blend: Blend, sums: list[Layer]
 ) -> Arrays:
-    accumulators = accumulate(tiles, scene, blend, sums[1].bands)
-    for receipt in partials:
-        for accumulator, *arrays in zip(accumulators, *receipt.load().values(), strict=True):
-            accumulator.merge(Accumulator(accumulator.window, *arrays))
     chunks = []
-    for tile, accumulator in zip(tiles, accumulators, strict=True):
-        finished = accumulator.finish(blend)
-        seen, windows = finished.cells.any(), (tile, tile, tile, tile.coarser(CELL))
-        for layer, window, values in zip(sums, windows, vars(finished).values(), strict=True):
+    for tile, finished in zip(
+        tiles, sum_tiles(tiles, scene, blend, sums[1].bands, partials), strict=True
+    ):
+        seen = finished.weight.any()
+        for layer in sums:
+            window = tile.coarser(CELL) if layer.path == CELLS else tile
+            values = getattr(finished, layer.path.rsplit("/")[-1])
             chunks.append((layer, window, values if seen else None))
     return write_tiles(chunks)

@@ -1,21 +1,21 @@
 """The refinement stage. A task reads a block of sums with its halo, and writes its mosaic."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple
 from functools import partial, reduce
 
 import numpy as np
 
+from tilemosaic.fusion.sums import Sums
 from tilemosaic.fusion.weighing import Blend
-from tilemosaic.geometry.footprints import Footprints
-from tilemosaic.geometry.grid import Grid, Window
-from tilemosaic.pipeline.execution.batches import evenly_spaced
+from tilemosaic.geometry.grid import Window
 from tilemosaic.pipeline.execution.work import Work
 from tilemosaic.pipeline.plan import BLOCK, Plan
+from tilemosaic.pipeline.recipe import Recipe
 from tilemosaic.pipeline.scene import Scene, surface_under
 from tilemosaic.pipeline.settings import Settings
 from tilemosaic.pipeline.stages.accumulate import read_sums
-from tilemosaic.refinement.refine import Parameters, refine
+from tilemosaic.refinement.refine import Method, Parameters, refine
 from tilemosaic.store.layer import Layer, write_tiles
 from tilemosaic.store.receipts import Arrays, fingerprint
 from tilemosaic.store.records import from_arrays, to_arrays
@@ -23,30 +23,18 @@ from tilemosaic.store.records import from_arrays, to_arrays
 STAGE = "refine"
 
 
-def tune(
-    work: Work,
-    footprints: Footprints,
-    grid: Grid,
-    scenes_of: Callable[[list[np.ndarray]], Iterable[Scene]],
-    blend: Blend,
-    settings: Settings,
-) -> Parameters:
-    """Choose the parameters from a few windows. The footprints are on the lattice."""
+def tune(work: Work, recipe: Recipe, settings: Settings) -> Parameters:
+    """Choose the parameters from the recipe's sample windows."""
     if settings.refine == "none":
         return Parameters()
-    from tilemosaic.refinement import tuning  # SciPy's FFT is slow to import
-
-    windows = _sample(footprints, grid, tuning.SAMPLE_WINDOWS, tuning.SAMPLE_SIDE)
-    sample = list(zip(windows, scenes_of(list(windows.values())), strict=True))
-    frames = sample[0][1].frames
-    psf = settings.psf or frames.psf
+    sample, psf = recipe.sample_scenes(work), settings.psf or recipe.exposures.frames.psf
     inputs = [
         (window, scene.frames.digests(), scene.poses.geometry, *surface_under(scene, window))
         for window, scene in sample
     ]
-    name = fingerprint(settings.refine, psf, astuple(blend), *(x for each in inputs for x in each))
-    choose = partial(tuning.choose_parameters, settings.refine, sample, blend=blend, psf=psf)
-    task = partial(_chosen, partial(choose, sensor=frames.sensor(0)))
+    given = settings.refine, psf, astuple(recipe.blend)
+    name = fingerprint(given, *(part for each in inputs for part in each))
+    task = partial(_chosen, settings.refine, sample, recipe.blend, psf)
     return from_arrays(Parameters, work.run_one("tuning", name, task))
 
 
@@ -55,51 +43,50 @@ def refine_all(
 ) -> dict[Window, str]:
     """From the fingerprint of each tile's sums to that of its mosaic."""
     blocks, layers = plan.blocks(BLOCK), work.store.layers()
-    windows = [reduce(Window.union, block).padded(parameters.halo) for block in blocks]
+    near = [
+        [tile for tile in plan.grid.tiles_in(with_halo(block, parameters)) if tile in sums]
+        for block in blocks
+    ]
     fingerprints = [
-        fingerprint(
-            parameters,
-            block,
-            [sums[tile] for tile in plan.grid.tiles_in(window) if tile in sums],
-        )
-        for block, window in zip(blocks, windows, strict=True)
+        fingerprint(parameters, block, [sums[tile] for tile in tiles])
+        for block, tiles in zip(blocks, near, strict=True)
     ]
     work.clear_for(STAGE, fingerprints, {layers["mosaic"]: set(plan.tiles)})
     work.run(
         STAGE,
         fingerprints,
-        lambda i: partial(_refine_block, blocks[i], windows[i], parameters, layers),
+        lambda i: partial(_refine_block, blocks[i], near[i], parameters, layers),
     )
     return {tile: name for block, name in zip(blocks, fingerprints, strict=True) for tile in block}
 
 
-def _sample(footprints: Footprints, grid: Grid, count: int, side: int) -> dict[Window, np.ndarray]:
-    """Windows under the middle of a few frames, with the frames that touch them."""
-    boxes = footprints.boxes()
-    sample: dict[Window, np.ndarray] = {}
-    for box in boxes[evenly_spaced(np.flatnonzero(np.isfinite(boxes[:, 0])), count)]:
-        corner = Window.around((box[:2] + box[2:] - side) / 2 + 8)
-        window = Window(corner.top, corner.left, side, side)
-        near = np.flatnonzero(
-            (boxes[:, :2] < (window.right, window.bottom)).all(axis=1)
-            & (boxes[:, 2:] > (window.left, window.top)).all(axis=1)
-        )
-        touching = footprints.take(near).by_tile(Grid(window, side, grid.lattice))
-        sample |= {tile: near[frames] for tile, frames in touching.items()}
-    return sample
+def with_halo(tiles: Sequence[Window], parameters: Parameters) -> Window:
+    return reduce(Window.union, tiles).padded(parameters.halo)
 
 
-def _chosen(choose: Callable[[], Parameters]) -> Arrays:
-    return to_arrays(choose())
+def refine_tiles(
+    tiles: Sequence[Window], near: Mapping[Window, Sums], parameters: Parameters
+) -> list[np.ndarray]:
+    """The pictures of some tiles, from the sums of all that meet them or their halo."""
+    window = with_halo(tiles, parameters)
+    picture = refine(Sums.gathered(window, near), window, parameters)
+    return [picture[:, *tile.within(window)] for tile in tiles]
+
+
+def _chosen(
+    method: Method, sample: list[tuple[Window, Scene]], blend: Blend, psf: float | None
+) -> Arrays:
+    from tilemosaic.refinement.evidence import gather_evidence  # SciPy's FFT is slow to import
+    from tilemosaic.refinement.tuning import choose_parameters
+
+    evidence = gather_evidence(sample, blend, sample[0][1].frames.sensor(0))
+    return to_arrays(choose_parameters(method, evidence, psf=psf))
 
 
 def _refine_block(
-    tiles: list[Window], window: Window, parameters: Parameters, layers: dict[str, Layer]
+    tiles: list[Window], near: list[Window], parameters: Parameters, layers: dict[str, Layer]
 ) -> Arrays:
-    sums = read_sums(layers, window)
-    picture = refine(sums, window, parameters)
-    return write_tiles(
-        (layers["mosaic"], tile, picture[:, *part] if sums.weight[part].any() else None)
-        for tile in tiles
-        for part in [tile.within(window)]
-    )
+    sums = {tile: found for tile in near if (found := read_sums(layers, tile))}
+    seen = [tile for tile in tiles if tile in sums]
+    pictures = dict(zip(seen, refine_tiles(seen, sums, parameters) if seen else [], strict=True))
+    return write_tiles((layers["mosaic"], tile, pictures.get(tile)) for tile in tiles)
