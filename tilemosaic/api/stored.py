@@ -164,7 +164,7 @@ def run(
         inputs, poses=poses, nav=nav, nav_offset=nav_offset, control=control, crs=settings.crs,
         sensor=sensor, altitude=altitude, frames=frames, exclude=exclude, range=range, crop=crop,
     )  # fmt: skip
-    return jobs.run(part, store, settings, resources, overwrite=overwrite).dataset()
+    return _opened(jobs.run(part, store, settings, resources, overwrite=overwrite))
 
 
 def resume(
@@ -209,7 +209,7 @@ def resume(
     1024
     """
     resources = Resources(workers, scheduler, client, memory, progress)
-    return jobs.resume(store, resources, inputs).dataset()
+    return _opened(jobs.resume(store, resources, inputs))
 
 
 def add(
@@ -274,13 +274,14 @@ def add(
     >>> int(ds.mosaic.count()) == 2 * 32 * 32
     True
     """
-    return jobs.add(
+    extended = jobs.add(
         store, inputs, Resources(workers, scheduler, client, memory, progress), earlier,
         forbid_link=frame_pairs("forbid_link", forbid_link),
         add_link=frame_pairs("add_link", add_link),
         poses=poses, nav=nav, nav_offset=nav_offset,
         sensor=sensor, altitude=altitude, frames=frames, exclude=exclude, range=range, crop=crop,
-    ).dataset()  # fmt: skip
+    )  # fmt: skip
+    return _opened(extended)
 
 
 def register(
@@ -374,3 +375,9 @@ def scratch_work(resources: Resources) -> Iterator[Work]:
         leased(Disk(Path(folder), durable=False)) as lease,
     ):
         yield Work(Store(lease.storage), lease, runner, resources.progress)
+
+
+def _opened(store: Store) -> "xr.Dataset":
+    from tilemosaic.api.datasets import dataset_of  # `register` needs neither xarray nor Zarr
+
+    return dataset_of(store)

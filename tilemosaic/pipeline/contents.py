@@ -42,7 +42,7 @@ def lay_out(
     has_room = home.storage.free_bytes() > DRAFT_MARGIN * plan.disk_bytes(
         len(plan.tiles) - _tiles_in(draft)
     )
-    if draft.exists and has_room:
+    if draft.attributes and has_room:
         work.store = draft
         work.revoke_damaged()
     elif home.complete and has_room:
@@ -50,7 +50,7 @@ def lay_out(
         work.store = begin_draft(home, with_tiles=same and home.shares_tiles_with(layout))
     else:
         discard_draft(home)
-    readable = (frames[i] for i in np.flatnonzero(poses.placed))
+    readable = (frames[i] for i in map(int, np.flatnonzero(poses.placed)))
     attributes = work.attributes | attributes
     attributes |= {
         "tilemosaic_version": tilemosaic.__version__,
@@ -59,7 +59,7 @@ def lay_out(
         "acoustic": sensor.acoustic,
         "decibels": sensor.decibels,
         "sample_type": next(
-            (each.samples.dtype.name for each in readable if not each.damaged), None
+            (each.samples.dtype.name for each in readable if not each.damaged), ""
         ),
     }
     work.store.lay_out(layout, _frame_table(frames, poses), attributes, groups, poses.surface)

@@ -1,6 +1,7 @@
 """The `frames` group: what its columns mean, and poses as columns."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -59,13 +60,9 @@ def poses_from(table: Mapping[str, np.ndarray], *, metric: bool, crs: str | None
     if (reason := table.get("reason_code")) is None:
         texts, rows = np.unique(table["reason"], return_inverse=True)
         reason = np.array([FORMAT_1_REASONS.index(text) for text in texts])[rows]
-    return Poses(
-        **{name: table[name] for name in POSE_COLUMNS if name in table},
-        reason=reason.astype(int),
-        **{n: np.searchsorted(table["frame"], table[n]) for n in PAIR_COLUMNS if n in table},
-        metric=metric,
-        crs=crs,
-    )
+    held: dict[str, Any] = {name: table[name] for name in POSE_COLUMNS if name in table}
+    held |= {n: np.searchsorted(table["frame"], table[n]) for n in PAIR_COLUMNS if n in table}
+    return Poses(**held, reason=reason.astype(int), metric=metric, crs=crs)
 
 
 def reason_flags() -> dict[str, object]:

@@ -1,6 +1,7 @@
 """The `surface` group: a height map on a coarse grid, of which only the occupied chunks exist."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import zarr
@@ -21,7 +22,10 @@ def add_surface(group: zarr.Group, surface: Surface, layout: Layout) -> None:
     columns, rows = (surface.knots[surface.seen] - low).T
     if metric:  # row 0 is at the top, as in the mosaic
         ys, rows = ys[::-1], len(ys) - 1 - rows
-    attributes = {"long_name": "height towards the sensor", "units": "m" if metric else "1"}
+    attributes: dict[str, Any] = {
+        "long_name": "height towards the sensor",
+        "units": "m" if metric else "1",
+    }
     if layout.crs:
         attributes |= conventions.MAPPED
         half = surface.spacing / 2

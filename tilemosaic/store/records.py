@@ -41,8 +41,10 @@ def from_arrays(kind: type[Record], arrays: Arrays) -> Record:
     def built(hint: Any, value: Any, path: str) -> Any:
         if path in arrays:
             return arrays[path]
-        kinds = (hint, *get_args(hint))  # a field may be optional
-        if isinstance(value, dict) and (nested := next(filter(is_dataclass, kinds), None)):
+        kinds: tuple[Any, ...] = (hint, *get_args(hint))  # a field may be optional
+        if isinstance(value, dict) and (
+            nested := next((each for each in kinds if hasattr(each, "__dataclass_fields__")), None)
+        ):
             held = {
                 name: built(own, value.get(name), _joined(path, name))
                 for name, own in get_type_hints(nested).items()

@@ -11,15 +11,12 @@ from tilemosaic.store.storage import Storage
 
 Document = dict[str, Any]  # the JSON of a zarr.json
 FORMAT_NAME = "tilemosaic_format"
-STORE_ATTRIBUTES = {  # those that hold only for a whole store, and not for a window of it
-    *(FORMAT_NAME, "complete", "layout", "chunk_counts", "generation", "multiscales"),
-    *("zarr_conventions", "spatial:dimensions", "spatial:transform", "spatial:shape"),
-    *("proj:code", "proj:wkt2"),
-}
-OWN_ATTRIBUTES = STORE_ATTRIBUTES | {
-    *("tilemosaic_version", "stage_versions", "settings", "inputs", "parameters", "timings"),
-    *("summary", "notes", "verdict", "checks", "acoustic", "decibels", "sample_type"),
-    "Conventions",
+OWN_ATTRIBUTES = {  # any others are the user's
+    *(FORMAT_NAME, "tilemosaic_version", "stage_versions", "generation", "complete"),
+    *("layout", "chunk_counts", "settings", "inputs", "parameters", "timings", "summary"),
+    *("notes", "verdict", "checks", "acoustic", "decibels", "sample_type", "Conventions"),
+    *("zarr_conventions", "multiscales", "proj:code", "proj:wkt2"),
+    *("spatial:dimensions", "spatial:transform", "spatial:shape"),
 }
 
 

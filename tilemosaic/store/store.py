@@ -57,7 +57,11 @@ class Store:
 
     @property
     def exists(self) -> bool:
-        return FORMAT_NAME in self.attributes
+        """What xarray saves of a store has its attributes, but not its groups, and is no store."""
+        attributes, groups = self.attributes, (f"{name}/{ROOT}" for name in ("overviews", "work"))
+        return FORMAT_NAME in attributes and (
+            "layout" not in attributes or any(map(self.storage.get, groups))
+        )
 
     @property
     def is_vacant(self) -> bool:
@@ -118,13 +122,11 @@ class Store:
         import xarray as xr
         from zarr.storage import LocalStore
 
-        from tilemosaic.store.dataset import as_mosaic
-
         # Zarr reads text as a URL, in which ; ? and # end the path.
         remote = "://" in self.address
         dataset = xr.open_zarr(self.address if remote else LocalStore(self.address, read_only=True))
         dataset.encoding["source"] = self.address
-        return as_mosaic(dataset)
+        return dataset
 
     def read_note(self, name: str) -> Any:
         """A JSON value that a run keeps for itself; None if there is none."""

@@ -41,7 +41,9 @@ def read_tables(storage: Storage, path: str, names: Collection[str] = ()) -> dic
     """The named arrays of a group, or all."""
     matches = (ZARR_KEY.fullmatch(key.removeprefix(f"{path}/")) for key in storage.list_keys(path))
     keys = {match[0]: match[1] for match in matches if match and (not names or match[1] in names)}
-    values = {key: cpu.Buffer.from_bytes(storage.get(f"{path}/{key}") or b"") for key in keys}
+    values: dict[str, Any] = {
+        key: cpu.Buffer.from_bytes(storage.get(f"{path}/{key}") or b"") for key in keys
+    }
     store = MemoryStore(values, read_only=True)
     arrays = (name for name in sorted(set(keys.values())) if f"{name}/zarr.json" in keys)
     return {name: np.asarray(zarr.open_array(store, path=name, mode="r")[...]) for name in arrays}
