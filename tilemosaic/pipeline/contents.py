@@ -11,6 +11,7 @@ from tilemosaic.pipeline.execution.work import Work
 from tilemosaic.pipeline.plan import Plan
 from tilemosaic.pipeline.scene import footprints_of
 from tilemosaic.readers.frames import Frames
+from tilemosaic.store.control import control_arrays
 from tilemosaic.store.draft import begin_draft, discard_draft, draft_of
 from tilemosaic.store.frame_table import pose_columns
 from tilemosaic.store.layout import Layout
@@ -58,10 +59,10 @@ def lay_out(
         "summary": _summary(poses),
         "acoustic": sensor.acoustic,
         "decibels": sensor.decibels,
-        "sample_type": next(
-            (each.samples.dtype.name for each in readable if not each.damaged), ""
-        ),
+        "sample_type": next((each.samples.dtype.name for each in readable if not each.damaged), ""),
     }
+    if poses.control:
+        groups = {**(groups or {}), "control": control_arrays(poses.control)}
     work.store.lay_out(layout, _frame_table(frames, poses), attributes, groups, poses.surface)
     return layout
 

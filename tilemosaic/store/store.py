@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from tilemosaic.errors import InputError
+from tilemosaic.geometry.control_fit import ControlFit
 from tilemosaic.geometry.grid import Window
 from tilemosaic.geometry.poses import Poses
 from tilemosaic.geometry.surface import Surface
 from tilemosaic.store import inventory
+from tilemosaic.store.control import control_from
 from tilemosaic.store.frame_table import poses_from
 from tilemosaic.store.inventory import PARKED, PARKED_KEY, ROOT, nodes_among, note_key, read_json
 from tilemosaic.store.layer import Layer, checksum, chunk_keys
@@ -103,6 +105,11 @@ class Store:
 
         return read_tables(self.storage, path, names)
 
+    def _own_group(self, path: str, names: Collection[str] = ()) -> dict[str, np.ndarray]:
+        """Where the mosaic has no such group, the user may have saved one of that name."""
+        listed = inventory.checksums(self.storage)
+        return self.group(path, names) if not listed or f"{path}/{ROOT}" in listed else {}
+
     def frames(self) -> dict[str, np.ndarray]:
         return self.group("frames")
 
@@ -110,12 +117,17 @@ class Store:
         attributes = self.attributes
         layout = attributes["layout"]
         poses = poses_from(self.frames(), metric=layout["metric"], crs=layout["crs"])
-        return replace(poses, notes=tuple(attributes["notes"]), surface=self.surface())
+        notes = tuple(attributes["notes"])
+        return replace(poses, notes=notes, surface=self.surface(), control=self.control())
+
+    def control(self) -> ControlFit | None:
+        arrays = self._own_group("control")
+        return control_from(arrays) if arrays else None
 
     def surface(self) -> Surface | None:
         from tilemosaic.store.heights import KNOT_ARRAYS, surface_from
 
-        arrays = self.group("surface", KNOT_ARRAYS)
+        arrays = self._own_group("surface", KNOT_ARRAYS)
         return surface_from(arrays) if arrays else None
 
     def dataset(self) -> "xr.Dataset":
