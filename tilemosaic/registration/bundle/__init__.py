@@ -1,0 +1,1 @@
+"""Pinhole cameras over uneven ground: tie points, bundle adjustment, heights and control."""
