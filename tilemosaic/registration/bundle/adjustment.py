@@ -7,6 +7,7 @@ is a sum of one small dense block for each host, and its cost is linear in the f
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import count
 from typing import Self
 
 import numpy as np
@@ -24,7 +25,8 @@ TIE_ERROR = 3.0
 LEAST_ERROR = 0.05  # of the stated errors: the least that the median is taken to be
 RELIEF = 1.5  # a point's height over its depth: so wide that only hundreds together have a say
 HOSTS = 256  # whose blocks are summed at a time
-FIRST_DAMPING, LEAST_DAMPING, MOST_DAMPING = 1e-7, 1e-12, 1e2
+FIRST_DAMPING, LEAST_DAMPING, MOST_DAMPING = 1e-8, 1e-12, 1e-2
+HALVINGS = 3  # lengths of a step that are tried before it is damped more
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,20 +89,21 @@ class Bundle:
     @cached_property
     def witnesses(self) -> np.ndarray:
         """For each point, how many targets saw it about where it lies."""
-        count = np.zeros(self.inverse_depth.shape, int)
+        votes = np.zeros(self.inverse_depth.shape, int)
         near = self.errors < 2 * TOLERANCE * self.typical_error
-        np.add.at(count, self.ties.pairs[:, 0], near & self.ties.measured[:, None])
-        return count
+        np.add.at(votes, self.ties.pairs[:, 0], near & self.ties.measured[:, None])
+        return votes
 
     def triangulated(
         self, cameras: Cameras, tolerance: float, flatness: float, *, steps: int = 2
     ) -> Self:
         """With other cameras, and the points moved to suit them."""
         ties, rays = self.ties, cameras.rays(self.ties.points)
+        sunk = abs(self.cameras.position[:, 2:] / cameras.position[:, 2:])
         found = triangulate(
             *(cameras.position, cameras.rotation, cameras.lenses[cameras.lens_of], rays),
             *(ties.starts, ties.pairs[:, 1].copy(), ties.seen, ties.whitening),
-            *(self.inverse_depth, tolerance, flatness, steps),
+            *(self.inverse_depth * sunk, tolerance, flatness, steps),
         )
         bundle = type(self)(cameras, ties, *found)
         vars(bundle)["rays"] = rays
@@ -121,10 +124,10 @@ def adjust(
     priors: Sequence[Prior] = (),
     relief: float = RELIEF,
     width: float = TOLERANCE,
-    steps: int = 12,
+    steps: int = 25,
     settled: float = 1e-3,
 ) -> Bundle:
-    """Move the cameras, the lenses and the points until the cost falls by under `settled` of itself.
+    """Move the cameras, lenses and points until the cost falls by under `settled` of itself.
 
     Parameters
     ----------
@@ -148,16 +151,19 @@ def adjust(
         unknown = np.ones(len(gradient), bool)
         unknown[: free.size + lens.errors.size] = np.append(free, lens.errors > 0)
         before = bundle.cost(*loss) / error**2 + residuals @ residuals
-        while True:
-            step = _damped_step(normal, gradient, unknown, damping)
+        for attempt in count():
+            if attempt % HALVINGS == 0:
+                damping = max(100 * damping, FIRST_DAMPING) if attempt else damping
+                step = _damped_step(normal, gradient, unknown, damping)
             trial = bundle.triangulated(_stepped(bundle.cameras, step), *loss)
             after = trial.cost(*loss) / error**2 + np.square(residuals + slopes @ step).sum()
-            if after < before and _sound(trial.cameras):
+            if after < before and (trial.cameras.lenses[:, 0] > 0).all():
                 break
-            if (damping := max(30 * damping, FIRST_DAMPING)) > MOST_DAMPING:
+            if damping > MOST_DAMPING:
                 return bundle
-        bundle, damping = trial, max(damping / 30, LEAST_DAMPING)
-        if before - after < settled * before and damping < FIRST_DAMPING:
+            step = step / 2
+        bundle, damping = trial, max(damping / 100, LEAST_DAMPING)
+        if before - after < settled * before:
             break
     return bundle
 
@@ -239,10 +245,6 @@ def _damped_step(
 def _stepped(cameras: Cameras, step: np.ndarray) -> Cameras:
     poses, lenses, _ = np.split(step, POSE * len(cameras) + np.array([0, cameras.lenses.size]))
     return cameras.stepped(poses.reshape(-1, POSE), lenses.reshape(-1, LENS))
-
-
-def _sound(cameras: Cameras) -> bool:
-    return bool((cameras.lenses[:, 0] > 0).all())
 
 
 def with_ties(bundle: Bundle, ties: Ties) -> Bundle:

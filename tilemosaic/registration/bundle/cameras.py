@@ -53,11 +53,17 @@ class Cameras:
     def moved(self, by: Similarity) -> Self:
         return replace(self, position=by(self.position), rotation=by.rotation @ self.rotation)
 
-    def stepped(self, poses: np.ndarray, lenses: np.ndarray | float = 0.0) -> Self:
+    def stepped(self, poses: np.ndarray, lenses: np.ndarray | None = None) -> Self:
         """After small shifts and turns (cameras, POSE), both along the axes of the space."""
         rotation = Rotation.from_rotvec(poses[:, 3:]).as_matrix() @ self.rotation
-        position = self.position + poses[:, :3]
-        return type(self)(position, rotation, self.lens_of, self.lenses + lenses)
+        moved = replace(self, position=self.position + poses[:, :3], rotation=rotation)
+        if lenses is None:
+            return moved
+        # Pictures fix the distortion in pixels, which is k1 / f^2 and k2 / f^4, long before they fix
+        # the focal length. A step that is straight in those can be far longer.
+        new, growth, powers = self.lenses + lenses, lenses[:, :1] / self.lenses[:, :1], (2, 4)
+        new[:, 3:] = (new[:, 3:] - self.lenses[:, 3:] * growth * powers) * (1 + growth) ** powers
+        return replace(moved, lenses=new)
 
     def undistorted(self, pixels: np.ndarray) -> np.ndarray:
         """The directions (cameras, n, 3) of pixels (cameras, n, 2) in the cameras' axes, at z 1."""

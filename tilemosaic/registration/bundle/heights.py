@@ -13,7 +13,7 @@ from tilemosaic.geometry.surface import Surface, knot_keys
 from tilemosaic.registration.bundle.adjustment import TIE_ERROR, Bundle
 from tilemosaic.registration.bundle.cameras import Cameras
 from tilemosaic.registration.bundle.flow import GRID, sampled
-from tilemosaic.registration.graph.fits import fit
+from tilemosaic.registration.graph.fits import fit, lengths
 
 FURTHEST = 4.0  # in heights of its camera: how far out the ground is drawn
 LEAST_FALL = 0.05  # of a ray, for each unit of depth
@@ -185,7 +185,14 @@ def flat_forms(
     """The homographies that best take pixels (frames, n, 2) to the ground that they show, and the
     share by which each of the `outlines` (frames, corners, 2) must then grow to hold all of it.
     """
-    transform = fit(pixels, ground, "homography")
+    centred = abs(pixels - pixels.mean(axis=1, keepdims=True)) / np.ptp(pixels, axis=1)[:, None]
+    inner = (centred[0] < 0.499).all(axis=1)
+    source, target = pixels[:, inner], ground[:, inner]
+    for _ in range(2 * REWEIGHTINGS):  # Huber's loss, so that a tree does not tilt the ground
+        transform = fit(source, target, "homography")
+        misses = ground[:, inner] - (fitted := project(transform, source))
+        sizes = lengths(misses)[..., None] + 1e-30
+        target = fitted + misses * np.minimum(np.median(sizes, axis=1, keepdims=True) / sizes, 1)
     transform /= transform[:, 2:, 2:]
     corners = project(transform, outlines)
     middle = corners.mean(axis=1, keepdims=True)

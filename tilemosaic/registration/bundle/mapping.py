@@ -19,7 +19,7 @@ from tilemosaic.registration.graph.packing import box_around, boxes_on_map, laid
 
 PICTURE_AXES = np.array([(1, 0, 0), (0, 0, -1), (0, 1, 0)])  # starboard, ahead and up, as columns
 LEAST_RELIEF = 0.001  # of the cameras' height: a surface with less is taken to be flat
-NODES = 7  # along each side of a frame, where its footprint is taken
+NODES = 9  # along each side of a frame, where its footprint is taken
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +71,8 @@ def mapped(
 ) -> Poses:
     """The flat poses, with those of the pieces' frames replaced. `relief` keeps any surface."""
     boxes = np.array([box_around(sensor.outline) for sensor in sensors])[sensor_of]
-    steps = np.indices((NODES, NODES)).reshape(2, -1).T / (NODES - 1)
+    along = ((np.arange(NODES) - 0.5) / (NODES - 2)).clip(0, 1)  # the edges, and cells' centres
+    steps = np.stack(np.meshgrid(along, along), axis=-1).reshape(-1, 2)
 
     def nodes(frames: np.ndarray) -> np.ndarray:
         return boxes[frames, None, :2] + steps * (boxes[frames, 2:] - boxes[frames, :2])[:, None]
