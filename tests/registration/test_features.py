@@ -147,12 +147,13 @@ def test_the_chain_of_kim_et_al_follows_a_sonar(model):
 
 def test_a_real_wreck_is_tied_together_in_any_order(shared):
     folder, order = shared / "data/optical/skerki28", np.random.default_rng(7).permutation(28)
-    poses = tilemosaic.register(tilemosaic.open_frames(folder / "frames").take(order))
-    found, ties = (
-        poses.transform[np.argsort(order)],
-        np.loadtxt(folder / "ties.csv", delimiter=",", skiprows=1),
-    )
-    first, second = ties[:, [0, 3]].astype(int).T
-    marks = project(np.linalg.inv(found[first]) @ found[second], ties[:, None, 4:])[:, 0]
+    frames = tilemosaic.open_frames(folder / "frames").take(order)
+    poses = tilemosaic.register(frames)
+    views = [poses.projection(frame, frames.sensor(frame)) for frame in np.argsort(order)]
+    ties = np.loadtxt(folder / "ties.csv", delimiter=",", skiprows=1)[::5]
+    misses = [
+        views[int(tie[0])].to_samples(views[int(tie[3])].from_samples(tie[None, 4:])) - tie[1:3]
+        for tie in ties
+    ]
     assert (poses.segment == 0).all()
-    assert np.median(lengths(marks - ties[:, 1:3])) < 3.0
+    assert np.median(lengths(np.array(misses))) < 1.2
