@@ -29,10 +29,12 @@ class Reason(IntEnum):
     NO_MATCH = 2
     NO_POSE = 3
     OTHER_LOOK = 4
+    EXCLUDED = 5
 
     @property
     def text(self) -> str:
-        return ("", "damaged", "matches no other frame", "has no pose", "looks another way")[self]
+        texts = "damaged", "matches no other frame", "has no pose", "looks another way", "excluded"
+        return ("", *texts)[self]
 
 
 def _no_pairs() -> np.ndarray:

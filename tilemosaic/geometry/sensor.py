@@ -34,6 +34,7 @@ class Sensor(ABC):
     bands: int = 1
     acoustic: bool = False  # a sonar: speckled, and a fixed scale from frame to frame
     decibels: bool = False  # values are logarithmic, so illumination is an offset
+    altitude: float = 0.0  # of the sensor above its plane; a picture is its own plane, and has 0
     focal_length: float | None = None  # of a camera, in pixels, if it is recorded
 
     @abstractmethod
@@ -63,6 +64,10 @@ class Sensor(ABC):
     def outlines(self, altitude: np.ndarray) -> np.ndarray:
         """`outline` at each of many altitudes, as (..., corners, 2); NaN is the sensor's own."""
         return np.broadcast_to(self.outline, (*np.shape(altitude), *self.outline.shape))
+
+    @abstractmethod
+    def mirrored(self) -> Self:
+        """The sensor whose columns are this one's in the opposite order."""
 
     @abstractmethod
     def reduced(self, rows: int, columns: int) -> Self:
@@ -97,6 +102,15 @@ class Sensor(ABC):
     def y_up(self) -> bool:
         """Whether the plane's y axis points up when the scene is shown unmirrored."""
         return False
+
+    @property
+    def reach(self) -> float:
+        """The slant range of the last row, in metres; endless if it is not known."""
+        return math.inf
+
+    def at_altitude(self, altitude: float) -> Self:
+        """The sensor so many metres from the surface, if that has a say in its plane."""
+        return self
 
     @property
     def nadir(self) -> tuple[float, float]:
@@ -153,6 +167,13 @@ class Raster(Sensor):
             focal_length * tangents * (1 + radius2 * (k1 + radius2 * k2)) + centre
         )
 
+    def mirrored(self) -> Self:
+        fan = self.fan and Fan(
+            apex=(self.shape[1] - 1 - self.fan.apex[0], self.fan.apex[1]),
+            direction=-self.fan.direction,
+        )
+        return replace(self, fan=fan).masked(self.valid[:, ::-1])
+
     def reduced(self, rows: int, columns: int) -> Self:
         height, width = self.shape[0] // rows, self.shape[1] // columns
         block = self.block[0] * rows, self.block[1] * columns
@@ -204,7 +225,6 @@ class Polar(Sensor):
     start: float  # slant range of the centre of row 0
     step: float  # slant range from row to row
     bearings: tuple[float, ...]  # of each column, in radians to starboard, rising
-    altitude: float = 0.0  # distance from the surface
     pings: int = 1  # that make up a frame; beam b, counted from starboard, is of ping b % pings
     ping_period: float = 0.0  # seconds from one of them to the next
     acoustic: bool = True
@@ -221,6 +241,16 @@ class Polar(Sensor):
         x, y = np.moveaxis(slanted(offsets), -1, 0)
         column = np.interp(np.arctan2(x, y), *_beam_table(self.bearings)[::-1])
         return np.stack([column, (np.hypot(x, y) - self.start) / self.step], axis=-1)
+
+    @property
+    def reach(self) -> float:
+        return self.start + self.step * (self.shape[0] - 1)
+
+    def at_altitude(self, altitude: float) -> Self:
+        return replace(self, altitude=altitude)
+
+    def mirrored(self) -> Self:
+        return replace(self, bearings=tuple(-bearing for bearing in self.bearings[::-1]))
 
     def slant_range(self, row: ArrayLike) -> np.ndarray:
         return np.maximum(self.start + self.step * np.asarray(row), 0)

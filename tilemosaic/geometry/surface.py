@@ -67,6 +67,17 @@ class Surface:
         rows = start + np.flatnonzero((x >= first[0]) & (x <= last[0]))
         return replace(self, knots=self.knots[rows], height=self.height[rows], seen=self.seen[rows])
 
+    def under(self, earlier: "Surface") -> Self:
+        """Joined to an earlier surface of the same spacing, whose seen heights stay as they are."""
+        parts = (
+            (earlier, earlier.seen),
+            (self, self.seen),
+            (earlier, ~earlier.seen),
+            (self, ~self.seen),
+        )
+        columns = zip(*((s.knots[r], s.height[r], s.seen[r]) for s, r in parts), strict=True)
+        return self.of(self.spacing, *map(np.concatenate, columns))
+
     def _heights(self, index: np.ndarray) -> np.ndarray:
         return self._padded[index]
 

@@ -97,6 +97,11 @@ def plane_lens(x: float, y: float, pixel: float) -> np.ndarray:
     return np.array([PLANE, 0, *terms], np.float32)
 
 
+def fan_lens(x: float, y: float, pixel: float, altitude: float) -> np.ndarray:
+    """For such samples of what a sonar saw, as it was drawn on a level plane at an altitude."""
+    return np.array([FAN, *plane_lens(x, y, pixel)[1:], altitude], np.float32)
+
+
 @lru_cache(maxsize=32)
 def _beam_polynomial(bearings: tuple[float, ...]) -> np.ndarray:
     """The padded column from tan(bearing / 2), which needs no arc tangent and suits wide fans.
@@ -210,9 +215,10 @@ def _to_picture(lens: np.ndarray, count: int, points: np.ndarray) -> None:
             radius2 = min(x * x + y * y, widest)
             zoom = ONE + radius2 * (k1 + radius2 * k2)
             points[i], points[RUN + i] = x * zoom, y * zoom
+    level2 = lens[TERMS + 6] ** 2 if lens[KIND] == FAN else ZERO
     for i in range(count if lens[KIND] == FAN else 0):
         y, z = points[RUN + i], points[2 * RUN + i]
-        points[RUN + i] = np.copysign(np.sqrt(y * y + z * z), y)
+        points[RUN + i] = np.copysign(np.sqrt(y * y + z * z - level2), y)
     a, b, c = lens[TERMS], lens[TERMS + 1], lens[TERMS + 2]
     d, e, f = lens[TERMS + 3], lens[TERMS + 4], lens[TERMS + 5]
     for i in range(count):

@@ -42,7 +42,7 @@ def align(
     if height < 3 or width < 3:
         return pose, report
     shape = -(-height // BLOCK) * BLOCK, -(-width // ALIGNMENT) * ALIGNMENT
-    reference = _reference(sums[:, top : top + height, left : left + width], shape)
+    reference = with_gradients(sums[:, top : top + height, left : left + width], shape)
     x, y, radius = left + (shape[1] - 1) / 2, top + (shape[0] - 1) / 2, max(shape) / 2
     for _ in range(steps):
         drawn = np.zeros((2, shape[0], shape[1]), np.float32)
@@ -56,7 +56,7 @@ def align(
 
 
 @compiled
-def _reference(sums: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+def with_gradients(sums: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     """The map's value, its gradient along x and y, and the least weight that went into these."""
     _, height, width = sums.shape
     planes = np.zeros((4, shape[0], shape[1]), np.float32)

@@ -8,6 +8,7 @@ import numpy as np
 from tilemosaic.geometry.frame import Frame
 from tilemosaic.geometry.matrices import Model, project
 from tilemosaic.geometry.sensor import Polar
+from tilemosaic.registration.direct.loops import link_of
 from tilemosaic.registration.direct.pyramid import pixel_sizes, pyramid
 from tilemosaic.registration.direct.submap import Submap
 from tilemosaic.registration.direct.tracker import Tracker
@@ -42,6 +43,21 @@ def simplest_model(misfit: np.ndarray) -> Model:
     """From the `misfits` of several runs: a freer model must earn its freedom."""
     excess = np.nanmedian(misfit / np.maximum(misfit.min(axis=1, keepdims=True), 1e-3), axis=0)
     return CAMERA_MODELS[int(np.argmax(excess < 1.15))]
+
+
+def bending(first: Submap, second: Submap, guess: np.ndarray) -> tuple[float, float]:
+    """By how many pixels two submaps differ from any rigid motion, and its standard error.
+
+    Relief, heave and a wrong altitude all bend a submap. NaN if the two share too little.
+    """
+    moving = second.as_frame()[-1:]
+    rigid = first.fit(moving, guess, "rigid")
+    bent = first.fit(moving, rigid.pose, "homography")
+    if not bent.holds(0.2):
+        return np.nan, np.nan
+    ours, theirs = link_of(first, bent).ties
+    gaps = project(rigid.pose, theirs) - ours
+    return float(np.sqrt(np.square(gaps).sum(axis=1).mean()) / first.sizes[-1]), bent.report[2]
 
 
 def altitude_of(frames: Sequence[Frame]) -> tuple[float, float]:

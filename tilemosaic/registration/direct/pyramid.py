@@ -14,6 +14,7 @@ from tilemosaic.geometry.frame import Frame
 from tilemosaic.geometry.sensor import Raster, Sensor
 from tilemosaic.photometry.light import Light
 from tilemosaic.photometry.stripes import ranges_and_beams
+from tilemosaic.registration.direct.shadows import lit_part
 from tilemosaic.warp.samples import Weighted, reduce
 
 Pyramid = tuple[Weighted, ...]  # coarse to fine
@@ -46,12 +47,14 @@ def is_small(sensor: Sensor) -> bool:
     return not sensor.acoustic and 3 * sensor.shape[0] * sensor.shape[1] < FINEST_CAMERA_PIXELS
 
 
-def pyramid(frame: Frame, sizes: tuple[float, ...]) -> Pyramid:
+def pyramid(frame: Frame, sizes: tuple[float, ...], *, lit_only: bool = False) -> Pyramid:
     merged, sensor = weigh(frame, Light.even(frame.sensor), Blend()), frame.sensor
     levels = []
     for size in reversed(sizes):
         rows, columns, smaller, radii, groups = level_of(sensor, size)
         merged, sensor = reduce(merged, sensor, rows, columns), smaller
+        if lit_only and not levels:
+            merged.samples[0] *= lit_part(merged.samples)[..., None]
         levels.append(merged._replace(samples=_detail(merged.samples, radii[0], radii[1], *groups)))
     return tuple(reversed(levels))
 

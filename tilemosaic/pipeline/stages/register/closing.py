@@ -32,7 +32,7 @@ def link_submaps(
     tried: dict[Pair, np.ndarray] = {}
     joiner = Joiner(work, tracked, model, anchors)
     for _ in range(ROUNDS if len(tracked.nodes) > 1 else 0):
-        matrices, group = arrange(_as_links(tracked.chain | found))
+        matrices, group = arrange(as_links(tracked.chain | found))
         outlines = project(matrices, tracked.outlines)
         pairs, drift = propose(outlines, group, _travelled(outlines, tracked, anchors))
         guesses = np.linalg.solve(matrices[pairs[:, 0]], matrices[pairs[:, 1]])
@@ -54,10 +54,10 @@ def link_submaps(
         found |= loops | joins
         if not joins and not _is_news(loops, matrices, outlines):
             break
-    return _as_links(tracked.chain | found)
+    return as_links(tracked.chain | found)
 
 
-def _as_links(links: dict[Pair, Link]) -> Links:
+def as_links(links: dict[Pair, Link]) -> Links:
     ties = np.reshape([link.ties for link in links.values()], (-1, 2, len(TIES), 2))
     errors = np.array([link.error for link in links.values()])
     return Links(np.array(list(links), int).reshape(-1, 2), ties, errors)
@@ -74,7 +74,7 @@ def _travelled(outlines: np.ndarray, tracked: Tracked, anchors: int) -> np.ndarr
 
 def _is_news(loops: dict[Pair, Link], matrices: np.ndarray, outlines: np.ndarray) -> bool:
     """Whether the links will move the submaps enough to bring others together."""
-    links = _as_links(loops)
+    links = as_links(loops)
     ends = project(matrices[links.pairs], links.ties)
     gaps = np.linalg.norm(ends[:, 0] - ends[:, 1], axis=-1).mean(axis=1)
     return bool((gaps > NEWS * np.ptp(outlines[links.pairs[:, 0]], axis=1).max(axis=1)).any())

@@ -1,5 +1,7 @@
 """The tasks that choose how to register, from a few short runs of frames."""
 
+from functools import partial
+
 import numpy as np
 
 from tilemosaic.geometry.matrices import Model
@@ -7,14 +9,19 @@ from tilemosaic.geometry.sensor import Polar
 from tilemosaic.pipeline.execution.batches import cut, evenly_spaced
 from tilemosaic.pipeline.execution.measuring import measured
 from tilemosaic.pipeline.execution.work import Work
+from tilemosaic.pipeline.stages.register.tracking import Stored, Tracked, load_submaps
 from tilemosaic.readers.frames import Frames
 from tilemosaic.registration.direct import probe
+from tilemosaic.registration.graph.fits import fit
 from tilemosaic.registration.navigation.fixes import Fixes
+from tilemosaic.store.receipts import Arrays, fingerprint
 
 CAMERA_RUNS, CAMERA_RUN = 5, 12
 STILLS_INTERVAL = 1.0  # seconds
 FAR_APART = 0.1  # of a frame's size
 SONAR_RUNS, SONAR_RUN = 16, 160
+SUBMAP_PAIRS = 12
+LEAST_BENDING, BENDING_ERRORS = 0.12, 6.0
 
 
 def camera_model(work: Work, frames: Frames) -> Model | None:
@@ -27,6 +34,26 @@ def camera_model(work: Work, frames: Frames) -> Model | None:
     misfits = measured(work, frames, runs, probe.misfits)
     tracked = np.isfinite(misfits).all(axis=1)
     return probe.simplest_model(misfits[tracked]) if tracked.mean() > 0.7 else None
+
+
+def shows_relief(work: Work, tracked: Tracked) -> bool:
+    """Whether a sonar's submaps in a row fail to fit rigidly, by more than noise explains."""
+    pairs = list(tracked.chain)
+    pairs = [pairs[each] for each in evenly_spaced(np.arange(len(pairs)), SUBMAP_PAIRS)]
+    stored = [(tracked.stored[first], tracked.stored[second]) for first, second in pairs]
+    guesses = np.array([fit(*tracked.chain[pair].ties[::-1], "rigid") for pair in pairs])
+    name = fingerprint(guesses, *(part for pair in stored for each in pair for part in each))
+    pixels, error = work.run_one("probing", name, partial(_bendings, stored, guesses))["found"].T
+    bent = (pixels > LEAST_BENDING) & (pixels > BENDING_ERRORS * error)
+    return bool(bent.sum() > np.isfinite(pixels).sum() / 3)
+
+
+def _bendings(stored: list[tuple[Stored, Stored]], guesses: np.ndarray) -> Arrays:
+    submaps = load_submaps([each for pair in stored for each in pair])
+    found = [
+        probe.bending(submaps[a], submaps[b], g) for (a, b), g in zip(stored, guesses, strict=True)
+    ]
+    return {"found": np.reshape(found, (-1, 2))}
 
 
 def lie_far_apart(frames: Frames, fixes: Fixes) -> bool:

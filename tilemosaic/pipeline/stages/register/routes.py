@@ -1,7 +1,8 @@
 """The registration stage: from frames to poses, by whichever route suits them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
@@ -10,23 +11,27 @@ from tilemosaic.geometry.matrices import Model
 from tilemosaic.geometry.poses import Poses, Reason
 from tilemosaic.pipeline.execution.work import Work
 from tilemosaic.pipeline.jobs.request import Part
-from tilemosaic.pipeline.settings import Settings
+from tilemosaic.pipeline.settings import Settings, SurfaceChoice
 from tilemosaic.pipeline.stages.register.anchors import Anchors
 from tilemosaic.pipeline.stages.register.cameras import adjust_cameras
-from tilemosaic.pipeline.stages.register.closing import Arrangement, link_submaps
+from tilemosaic.pipeline.stages.register.closing import Arrangement, as_links, link_submaps
 from tilemosaic.pipeline.stages.register.polishing import polish
 from tilemosaic.pipeline.stages.register.probing import (
     camera_model,
     estimate_altitudes,
     lie_far_apart,
+    shows_relief,
 )
-from tilemosaic.pipeline.stages.register.tracking import track
+from tilemosaic.pipeline.stages.register.tracking import Tracked, track
 from tilemosaic.readers.frames import Frames
 from tilemosaic.readers.reopening import in_one
 from tilemosaic.registration.graph.solve import solve
 from tilemosaic.registration.links import Links, Nodes
 from tilemosaic.registration.navigation.fixes import Fixes, fixes_for
 from tilemosaic.registration.placement import Placement, place
+
+if TYPE_CHECKING:
+    from tilemosaic.pipeline.stages.register.relief import Relief
 
 Mapped = tuple[Frames, Poses]  # frames that are on the map already
 WELL_TRACKED = 0.8  # if a camera's largest segment holds less of its frames, features get a try
@@ -78,7 +83,8 @@ def _by_best_route(
     if sonar and settings.register == "auto" and fixes and lie_far_apart(frames, fixes):
         return survey(tracked=False).by_features(given or "rigid", kim=False)
     if sonar:
-        return survey(tracked=True).by_tracking(given or "rigid")
+        surface = settings.surface if given in (None, "rigid") else "flat"
+        return survey(tracked=True).by_tracking(given or "rigid", surface)
     model = camera_model(work, frames)
     if settings.register == "direct":
         return survey(tracked=True).by_tracking(given or model or "similarity")
@@ -108,9 +114,11 @@ class _Survey:
     def of(cls, work: Work, frames: Frames, fixes: Fixes | None, anchors: Anchors) -> Self:
         return cls(work, anchors.before(frames), fixes and anchors.before_fixes(fixes), anchors)
 
-    def by_tracking(self, model: Model) -> Registered:
+    def by_tracking(self, model: Model, surface: SurfaceChoice = "flat") -> Registered:
         work, frames, anchors = self.work, self.frames, self.anchors
         tracked = track(work, frames, model, anchors.groups, anchors.known.transform)
+        if relief := self._relief(tracked, surface):
+            tracked = relief.redrawn(tracked)
         held = anchors.fixed(tracked.nodes)
 
         def arrange(links: Links) -> Arrangement:
@@ -126,8 +134,26 @@ class _Survey:
 
         links = link_submaps(work, tracked, model, len(anchors.groups), arrange)
         placement = self._placed(tracked.nodes, links, model)
+        if relief:
+            measured = {"quality": tracked.correlation, "damaged": tracked.damaged}
+            return self._poses(placement, relief.across_passes, **measured)
         local, quality = polish(work, frames, tracked, placement, model, len(anchors.known))
         return self._poses(placement, local=local, quality=quality, damaged=tracked.damaged)
+
+    def _relief(self, tracked: Tracked, surface: SurfaceChoice) -> "Relief | None":
+        """The first half of the adjustment in three dimensions, where that is called for."""
+        known, nodes = self.anchors.known, tracked.nodes
+        certain = surface == "relief" or bool(np.isfinite(known.position).any())
+        if surface == "flat" or not (nodes.of_frame[len(known) :] >= 0).any():
+            return None
+        if not (certain or shows_relief(self.work, tracked)):
+            return None
+        from tilemosaic.pipeline.stages.register.relief import LEAST_GAIN, Relief
+
+        chained = replace(self, fixes=None)._placed(nodes, as_links(tracked.chain), "rigid")
+        flat = replace(chained, nodes=nodes).poses()
+        relief, gain = Relief.within_passes(self.work, self.frames, nodes, flat, known, self.fixes)
+        return relief if certain or gain > LEAST_GAIN else None
 
     def by_features(self, model: Model | None, *, kim: bool) -> Registered:
         from tilemosaic.pipeline.stages.register.features import feature_route
@@ -156,9 +182,14 @@ class _Survey:
             fixed=self.anchors.fixed(nodes) if self.anchors.groups else None,
         )
 
-    def _poses(self, placement: Placement, **measured: np.ndarray) -> Registered:
+    def _poses(
+        self,
+        placement: Placement,
+        finish: Callable[[Poses], Poses] = replace,
+        **measured: np.ndarray,
+    ) -> Registered:
         altitude = self.frames.table["altitude"].astype(float)
-        poses = self.anchors.merged(placement.poses(altitude=altitude, **measured))
+        poses = self.anchors.merged(finish(placement.poses(altitude=altitude, **measured)))
         return Registered(poses, placement.fixes and self.anchors.after_fixes(placement.fixes))
 
 

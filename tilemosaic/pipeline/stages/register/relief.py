@@ -1,0 +1,159 @@
+"""A sonar in three dimensions: its poses and the heights, adjusted from coarse to fine.
+
+Relief makes opposite passes disagree, and bends a flat track. So each pass is adjusted by itself
+first; loops are closed between the orthorectified submaps; and then all passes are adjusted as one.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from tilemosaic.geometry.matrices import zoom_of
+from tilemosaic.geometry.poses import Poses
+from tilemosaic.geometry.surface import Surface
+from tilemosaic.pipeline.execution.work import Work
+from tilemosaic.pipeline.stages.register.keyframing import Album, Block, compared, orthorectified
+from tilemosaic.pipeline.stages.register.tracking import Tracked
+from tilemosaic.readers.frames import Frames
+from tilemosaic.registration.direct.loops import tracked_link
+from tilemosaic.registration.direct.pyramid import pixel_sizes
+from tilemosaic.registration.links import Nodes
+from tilemosaic.registration.navigation.fixes import Fixes
+from tilemosaic.registration.surface import pairs as pairing
+from tilemosaic.registration.surface.adjustment import Priors, adjusted
+from tilemosaic.registration.surface.heights import regridded
+from tilemosaic.registration.surface.orthoviews import CELL
+from tilemosaic.registration.surface.tracks import Logged, Tracks, upright
+from tilemosaic.registration.surface.trajectory import Z
+
+# Rounds, as the level and the most keyframes between a pair. Near pairs come first, because they
+# still agree within a pixel or two when the altitude is far off.
+WITHIN_PASSES = ((2, 4), (2, 7), (2, 16), (2, 16), (1, 16), (1, 16))
+ALL_PASSES = (2, 2, 1, 1, 1, 0, 0, 0)
+FINEST = 1.0
+LEAST_GAIN = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Relief:
+    """The adjustment between its two halves."""
+
+    work: Work
+    tracks: Tracks
+    block: Block
+    priors: Priors
+    logged: Logged
+
+    @classmethod
+    def within_passes(
+        cls,
+        work: Work,
+        frames: Frames,
+        nodes: Nodes,
+        flat: Poses,
+        known: Poses,
+        fixes: Fixes | None,
+    ) -> tuple[Self, float]:
+        """With the share of the keyframes' disagreement that the third dimension explains.
+
+        `flat` are the tracker's poses. The first frames are anchors, whose poses are `known`.
+        """
+        sensors = [frames.sensor(each) for each in range(len(frames))]
+        tracks = Tracks.of(sensors, nodes.of_frame, flat, len(known))
+        pixel = pixel_sizes(sensors[tracks.frames[-1]])[-1] * FINEST
+        own = frames.take(tracks.frames)
+        album, hulls = Album.of(work, own, tracks.keyframe, tracks.in_keyframes, pixel)
+        level, logged = tracks.level(hulls, known), _logged(frames, fixes)
+        priors = tracks.priors(level, logged, known)
+        ground = priors.ground or Surface.of(1, np.empty((0, 2)), np.empty(0), np.empty(0, bool))
+        relief = cls(work, tracks, Block(album, level, ground), priors, logged)
+        pairs = relief._unheld(pairing.along_track(level, priors.run))
+        if not len(pairs):
+            return relief, 0.0
+        before = compared(work, relief._on_grid(1).block, 1, pairs, priors.run).overlap
+        relief = replace(
+            relief, block=replace(relief.block, trajectory=tracks.raised(level, logged))
+        )
+        for level_number, longest in WITHIN_PASSES:
+            near = pairs[pairs[:, 1] - pairs[:, 0] <= longest]
+            relief, after = relief._step(level_number, near, relief.block.trajectory.pose)
+        unexplained = [
+            np.average(1 - c.clip(0) ** 2, weights=before[:, 1] + 1e-9)
+            for c in (before[:, 0], after[:, 0])
+        ]
+        return relief, float(1 - unexplained[1] / unexplained[0])
+
+    def redrawn(self, tracked: Tracked) -> Tracked:
+        """The submaps on the surface, with the flat poses that fit their frames best."""
+        tracks, node = self.tracks, tracked.nodes.of_frame[self.tracks.frames]
+        flat = self._flat_poses()
+        planes = flat[np.unique(node, return_index=True)[1]]
+        to_planes, local = np.linalg.inv(planes), tracked.nodes.local.copy()
+        local[tracks.frames] = to_planes[node] @ flat
+        submap = node[tracks.middle]
+        stored, outlines = orthorectified(self.work, self.block, submap, self.priors.run, to_planes)
+        pixel = self.block.album.pixel
+        chain = {
+            (a, b): tracked_link(outlines[b], to_planes[a] @ planes[b], pixel)
+            for a, b in tracked.chain
+        }
+        boxes = np.hstack([outlines.min(axis=1), outlines.max(axis=1)])
+        nodes = Nodes(tracked.nodes.of_frame, local, boxes)
+        return replace(tracked, nodes=nodes, stored=stored, outlines=outlines, chain=chain)
+
+    def across_passes(self, placed: Poses) -> Poses:
+        """The final poses, from the flat ones that the pose graph gave the `redrawn` submaps."""
+        tracks, block = self.tracks, self.block
+        now = upright(placed.metric) @ placed.transform[tracks.frames[tracks.middle]]
+        moves = now @ np.linalg.inv(self._flat_poses()[tracks.middle])
+        moves[self.priors.held] = np.eye(3)
+        rows = np.flatnonzero(np.isfinite(moves[:, 0, 0]))
+        trajectory = block.trajectory.take(rows).moved(moves[rows])
+        floor = trajectory.pose[:, Z] - trajectory.altitude
+        spacing = block.surface.spacing * float(np.median(zoom_of(moves[rows])))
+        surface = regridded(block.surface, trajectory.outlines, spacing, floor, moves[rows])
+        block = Block(block.album.take(rows), trajectory, surface)
+        priors = self.priors.take(rows, zoom_of(moves[rows]))
+        relief = replace(self, tracks=tracks.take(rows), block=block, priors=priors)
+        both = (
+            pairing.along_track(trajectory, priors.run),
+            pairing.across_passes(trajectory, priors.run),
+        )
+        pairs = relief._unheld(np.concatenate(both))
+        for level in ALL_PASSES if len(pairs) else ():
+            relief, _ = relief._step(level, pairs, trajectory.pose)
+        block = relief._on_grid(0).block
+        surface = block.surface.under(priors.ground) if priors.ground else block.surface
+        return relief.tracks.poses(placed, block.trajectory, surface, self.logged)
+
+    def _flat_poses(self) -> np.ndarray:
+        return self.tracks.flat_poses(self.block.trajectory, self.block.surface)
+
+    def _unheld(self, pairs: np.ndarray) -> np.ndarray:
+        return pairs[~self.priors.held[pairs].all(axis=1)]
+
+    def _step(self, level: int, pairs: np.ndarray, start: np.ndarray) -> tuple[Self, np.ndarray]:
+        block, run = self._on_grid(level).block, self.priors.run
+        equations = compared(self.work, block, level, pairs, run)
+        trajectory, surface = adjusted(
+            block.trajectory, block.surface, equations, self.priors, start
+        )
+        return replace(self, block=Block(block.album, trajectory, surface)), equations.overlap
+
+    def _on_grid(self, level: int) -> Self:
+        """With a knot in each cell of a level."""
+        album, trajectory, surface = self.block.album, self.block.trajectory, self.block.surface
+        finest = CELL * album.pixel * float(np.median(trajectory.zoom))
+        spacing = (self.priors.ground.spacing if self.priors.ground else finest) * 2**level
+        if surface.spacing == spacing and len(surface.knots):
+            return self
+        floor = trajectory.pose[:, Z] - trajectory.altitude
+        surface = regridded(surface, trajectory.outlines, spacing, floor)
+        return replace(self, block=Block(album, trajectory, surface))
+
+
+def _logged(frames: Frames, fixes: Fixes | None) -> Logged:
+    table = frames.table
+    attitude = [getattr(fixes, n) if fixes else table[n] for n in ("pitch", "roll", "depth")]
+    return Logged(*np.array([*attitude, table["altitude"]], float))

@@ -1,0 +1,1 @@
+"""A sonar's poses in three dimensions and the heights under it, adjusted together."""
