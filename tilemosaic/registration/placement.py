@@ -16,7 +16,7 @@ from tilemosaic.registration.navigation.extrinsics import Extrinsics
 from tilemosaic.registration.navigation.fixes import Fixes
 from tilemosaic.registration.navigation.gating import ruled_out
 from tilemosaic.registration.navigation.georeference import Georeference, georeference
-from tilemosaic.registration.navigation.keyframes import Keyframes
+from tilemosaic.registration.navigation.observations import Observations
 from tilemosaic.registration.navigation.unlinked import MIRROR
 
 
@@ -97,8 +97,8 @@ def place(
     old = Poses.of(np.full((len(nodes), 3, 3), np.nan), metric=False) if fixed is None else fixed
     believed = np.ones(len(links), bool)
     if fixes is not None:
-        keyframes = Keyframes.of(nodes, extrinsics, fixes)
-        believed = ~ruled_out(nodes, links, keyframes, fixes, mirror=mirror)
+        observations = Observations.of(nodes, extrinsics, fixes)
+        believed = ~ruled_out(nodes, links, observations, fixes, mirror=mirror)
     solution = solve(nodes, links.take(believed), model, fixed=old.transform)
     refused, believed[believed] = int((~believed).sum()), solution.kept
     component, kept = solution.component, links.take(believed)
@@ -112,14 +112,14 @@ def place(
     upright = _upright(solution.matrices, nodes, component, extrinsics, mirror, anchored)
     found = Georeference.nothing(upright, len(sensor_of_frame))
     if fixes is not None and (fixed is None or fixed.georeferenced.any()):
-        keyframes = Keyframes.of(nodes, extrinsics, fixes)
+        observations = Observations.of(nodes, extrinsics, fixes)
         adrift = joined_to(old.placed & ~old.georeferenced)
         found = georeference(
             NodePoses(upright, nodes.boxes, model),
             kept,
             component,
             old.placed,
-            keyframes=keyframes.take(~adrift[keyframes.node]),
+            observations=observations.take(~adrift[observations.node]),
             extrinsics=extrinsics,
             fixes=fixes,
             mirror=mirror,

@@ -9,7 +9,7 @@ import numpy as np
 from tilemosaic.registration.graph.fits import fit, lengths
 from tilemosaic.registration.links import Links, Nodes
 from tilemosaic.registration.navigation.fixes import POSITION_ERROR, Fixes, unit
-from tilemosaic.registration.navigation.keyframes import Keyframes
+from tilemosaic.registration.navigation.observations import Observations
 
 SIGMAS = 5.0  # of the log's noise, by which a link may miss it
 TILT = 0.12  # of a picture's diagonal: how far its centre moves when a camera tilts by 10 degrees
@@ -19,24 +19,24 @@ FEW_FALSE = 0.2  # if more links than this defy the log alike, it is the log tha
 
 
 def ruled_out(
-    nodes: Nodes, links: Links, keyframes: Keyframes, fixes: Fixes, *, mirror: bool
+    nodes: Nodes, links: Links, observations: Observations, fixes: Fixes, *, mirror: bool
 ) -> np.ndarray:
     """A mask of the links. `mirror` says that the nodes' planes have y down."""
     out = np.zeros(len(links), bool)
-    keyframes = keyframes.take(_steady(fixes)[keyframes.frame])
-    if fixes.tripod or not len(keyframes):
+    observations = observations.take(_steady(fixes)[observations.frame])
+    if fixes.tripod or not len(observations):
         return out
-    rows = np.searchsorted(keyframes.node, links.pairs).clip(max=len(keyframes) - 1)
-    tested = (keyframes.node[rows] == links.pairs).all(axis=1)
+    rows = np.searchsorted(observations.node, links.pairs).clip(max=len(observations) - 1)
+    tested = (observations.node[rows] == links.pairs).all(axis=1)
     if not tested.any():
         return out
     links, ends = links.take(tested), rows[tested].T
-    matched, turn = _motions(links, keyframes, fixes, ends, mirror)
+    matched, turn = _motions(links, observations, fixes, ends, mirror)
     logged, bow = (
-        np.diff(fixes.position[keyframes.frame[ends]], axis=0)[0],
-        fixes.bow[keyframes.frame[ends]],
+        np.diff(fixes.position[observations.frame[ends]], axis=0)[0],
+        fixes.bow[observations.frame[ends]],
     )
-    size = keyframes.extrinsics.size[ends[0]]
+    size = observations.extrinsics.size[ends[0]]
     scaled = np.isfinite(size)
     size = np.where(scaled, size, np.median(abs(logged)) / max(np.median(abs(matched)), 1e-9))
     diagonal = size * lengths(nodes.boxes[:, 2:] - nodes.boxes[:, :2])[links.pairs].max(axis=1)
@@ -60,16 +60,16 @@ def ruled_out(
 
 
 def _motions(
-    links: Links, keyframes: Keyframes, fixes: Fixes, ends: np.ndarray, mirror: bool
+    links: Links, observations: Observations, fixes: Fixes, ends: np.ndarray, mirror: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The vehicle's step (forward + i port) and its turn between each link's two keyframes."""
+    """The vehicle's step (forward + i port) and its turn between each link's two observations."""
     to_first = fit(links.ties[:, 1], links.ties[:, 0], "similarity")
-    poses = keyframes.local[ends[0]], to_first @ keyframes.local[ends[1]]
+    poses = observations.local[ends[0]], to_first @ observations.local[ends[1]]
     seen = np.array(
-        [keyframes.extrinsics.take(e).on_map(p) for e, p in zip(ends, poses, strict=True)]
+        [observations.extrinsics.take(e).on_map(p) for e, p in zip(ends, poses, strict=True)]
     )
     under, look = (seen.conj() if mirror else seen).swapaxes(0, 1)
-    bow = unit(look) / fixes.swing[keyframes.frame[ends]]
+    bow = unit(look) / fixes.swing[observations.frame[ends]]
     return (under[1] - under[0]) / bow[0], bow[1] / bow[0]
 
 

@@ -11,7 +11,7 @@ from tilemosaic.registration.graph.solve import relax
 from tilemosaic.registration.links import Links
 from tilemosaic.registration.navigation.extrinsics import Extrinsics
 from tilemosaic.registration.navigation.fixes import POSITION_ERROR, Fixes, unit
-from tilemosaic.registration.navigation.keyframes import Keyframes
+from tilemosaic.registration.navigation.observations import Observations
 from tilemosaic.registration.navigation.offsets import (
     USELESS_HEADING,
     WELL_TURNED,
@@ -25,7 +25,7 @@ from tilemosaic.registration.navigation.unlinked import by_navigation
 from tilemosaic.registration.navigation.variances import balanced
 
 BARELY_TURNED = 0.25  # radians: with no heading, a piece must be turned at least this well
-FEW, UNTESTED_ERROR = 5, 2.0  # fewer keyframes cannot show their error, so assume these metres
+FEW, UNTESTED_ERROR = 5, 2.0  # fewer observations cannot show their error, so assume these metres
 TRIPOD_PLAY = 0.1  # how far a sensor may stray and still be on a tripod, in radii of a node
 
 
@@ -49,7 +49,7 @@ def georeference(
     component: np.ndarray,
     held: np.ndarray,
     *,
-    keyframes: Keyframes,
+    observations: Observations,
     extrinsics: Extrinsics,
     fixes: Fixes,
     mirror: bool,
@@ -59,39 +59,39 @@ def georeference(
     The layout has y up already; `mirror` says that the frames' planes have it down.
     """
     located, compass = np.zeros(len(component), bool), np.isfinite(fixes.bow).any()
-    if len(keyframes):
-        pieces = _groups(component[keyframes.node])
-        if fixes.tripod and not _stands_still(layout, keyframes, fixes, pieces):
+    if len(observations):
+        pieces = _groups(component[observations.node])
+        if fixes.tripod and not _stands_still(layout, observations, fixes, pieces):
             return Georeference.nothing(layout.matrices, len(fixes.time))
         moves = np.full_like(layout.matrices, np.nan)
-        found, fixes = _moves(layout.matrices, keyframes, fixes, pieces, extrinsics.sonar)
-        moves[[component[keyframes.node[rows[0]]] for rows in pieces]] = found
+        found, fixes = _moves(layout.matrices, observations, fixes, pieces, extrinsics.sonar)
+        moves[[component[observations.node[rows[0]]] for rows in pieces]] = found
         located = np.isfinite(moves[component, 0, 0])
         moving = located & ~np.isin(component, component[held])
         moves = np.where(moving[:, None, None], moves[component], np.eye(3))
         layout = replace(layout, matrices=moves @ layout.matrices)
     elif not compass:
         fixes = replace(fixes, bow=np.where(extrinsics.sonar, fixes.course, np.nan))
-    keyframes = keyframes.take(located[keyframes.node])
+    observations = observations.take(located[observations.node])
     # The course only stands in for a compass. It knows nothing that the positions do not, and a
     # vehicle that crabs does not face along it.
     measured = fixes if compass else replace(fixes, bow=fixes.bow * np.nan)
-    if len(keyframes):
-        layout, measured = _settled(layout, links, located & ~held, keyframes, measured)
-    alone = by_navigation(layout.matrices, keyframes, extrinsics, fixes, mirror)
+    if len(observations):
+        layout, measured = _settled(layout, links, located & ~held, observations, measured)
+    alone = by_navigation(layout.matrices, observations, extrinsics, fixes, mirror)
     return Georeference(layout.matrices, located, alone, measured)
 
 
 def _settled(
-    layout: NodePoses, links: Links, movable: np.ndarray, keyframes: Keyframes, fixes: Fixes
+    layout: NodePoses, links: Links, movable: np.ndarray, observations: Observations, fixes: Fixes
 ) -> tuple[NodePoses, Fixes]:
     """Solve with the links' stated errors, and then with those that the result makes likely."""
-    free, sizes = layout.freedom(movable), abs(keyframes.predicted(layout.matrices, fixes)[1])
-    prior = NavigationPrior(keyframes, fixes, sizes).with_errors_of(layout.matrices)
+    free, sizes = layout.freedom(movable), abs(observations.predicted(layout.matrices, fixes)[1])
+    prior = NavigationPrior(observations, fixes, sizes).with_errors_of(layout.matrices)
     layout = relax(layout, links, free, priors=[prior])
     links, prior = balanced(layout, links, free, prior)
     layout = relax(layout, links, free, priors=[prior])
-    if fixes.tripod or len(keyframes) < FEW:
+    if fixes.tripod or len(observations) < FEW:
         return layout, prior.fixes
     miss = np.nanmedian(abs(prior.residuals(layout.matrices)[0]))
     note = f"Half of the positions lie within {miss:.2f} m of where the mosaic has them."
@@ -107,40 +107,40 @@ def _groups(labels: np.ndarray) -> list[np.ndarray]:
 
 
 def _stands_still(
-    layout: NodePoses, keyframes: Keyframes, fixes: Fixes, pieces: list[np.ndarray]
+    layout: NodePoses, observations: Observations, fixes: Fixes, pieces: list[np.ndarray]
 ) -> bool:
     """Whether the pictures show a sensor that stays in one place and turns as its rotator says."""
-    antenna, bow = keyframes.predicted(layout.matrices, fixes)
+    antenna, bow = observations.predicted(layout.matrices, fixes)
     play = TRIPOD_PLAY * np.median(layout.radii)
     return all(np.std(antenna[rows]) < play and np.std(unit(bow[rows])) < 0.2 for rows in pieces)
 
 
 def _moves(
     matrices: np.ndarray,
-    keyframes: Keyframes,
+    observations: Observations,
     fixes: Fixes,
     pieces: list[np.ndarray],
     sonar: np.ndarray,
 ) -> tuple[list[np.ndarray], Fixes]:
     """The similarity that lays each piece on the map, or NaN; and the calibrated fixes."""
-    zoom, compass = bool(np.isnan(keyframes.extrinsics.size).any()), np.isfinite(fixes.bow).any()
+    zoom, compass = bool(np.isnan(observations.extrinsics.size).any()), np.isfinite(fixes.bow).any()
     # A lever arm means nothing until the scale is known; the solve that follows takes it in.
-    track, bow = keyframes.predicted(matrices, replace(fixes, lever=0j) if zoom else fixes)
-    timed = with_clock_offset(fixes, keyframes.frame[pieces[0]], track[pieces[0]], zoom=zoom)
-    position = timed.position[keyframes.frame]
-    position = np.where(np.isnan(position), fixes.position[keyframes.frame], position)
+    track, bow = observations.predicted(matrices, replace(fixes, lever=0j) if zoom else fixes)
+    timed = with_clock_offset(fixes, observations.frame[pieces[0]], track[pieces[0]], zoom=zoom)
+    position = timed.position[observations.frame]
+    position = np.where(np.isnan(position), fixes.position[observations.frame], position)
     fits = [fit_track(track[rows], position[rows], zoom=zoom) for rows in pieces]
     error = max(fits[0].scatter, POSITION_ERROR if len(pieces[0]) >= FEW else UNTESTED_ERROR)
     factor, doubt = np.empty_like(track), np.empty(len(track))
     for rows, fit in zip(pieces, fits, strict=True):
-        lever = fit.radius * np.sqrt(max(keyframes.share[rows].sum(), 1))
+        lever = fit.radius * np.sqrt(max(observations.share[rows].sum(), 1))
         factor[rows], doubt[rows] = fit.factor, max(error, fit.scatter) / (lever + 1e-9)
     if fixes.tripod:
         doubt[:] = np.inf
-    fixes = with_compass_offset(timed, keyframes, bow * factor, doubt, sonar)
+    fixes = with_compass_offset(timed, observations, bow * factor, doubt, sonar)
     measured = abs(bow * factor)[doubt < WELL_TURNED]
-    sizes = keyframes.extrinsics.sizes(fixes.altitude[keyframes.frame], measured)
-    turns, zooms = fixes.bow[keyframes.frame] * bow.conj(), sizes / abs(bow)
+    sizes = observations.extrinsics.sizes(fixes.altitude[observations.frame], measured)
+    turns, zooms = fixes.bow[observations.frame] * bow.conj(), sizes / abs(bow)
     moves = []
     for rows, fit in zip(pieces, fits, strict=True):
         own = turns[rows]

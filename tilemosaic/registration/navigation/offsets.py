@@ -6,7 +6,7 @@ import numpy as np
 
 from tilemosaic.registration.graph.solve import cauchy
 from tilemosaic.registration.navigation.fixes import HEADING_ERROR, POSITION_ERROR, Fixes, unit
-from tilemosaic.registration.navigation.keyframes import Keyframes
+from tilemosaic.registration.navigation.observations import Observations
 from tilemosaic.registration.navigation.series import resample
 
 USELESS_HEADING = np.radians(25)  # scatter against the pictures beyond which headings are ignored
@@ -86,15 +86,15 @@ def _scatter(track: np.ndarray, fixes: np.ndarray, zoom: bool) -> float:
 
 
 def with_compass_offset(
-    fixes: Fixes, keyframes: Keyframes, bow: np.ndarray, doubt: np.ndarray, sonar: np.ndarray
+    fixes: Fixes, observations: Observations, bow: np.ndarray, doubt: np.ndarray, sonar: np.ndarray
 ) -> Fixes:
     """Correct the headings by the pictures; without a compass, try the direction of travel.
 
-    `bow` is each keyframe's heading once its piece lies on its positions, good to `doubt` radians.
+    `bow` is each observation's heading once its piece lies on its positions, good to `doubt` radians.
     """
     compass = np.isfinite(fixes.bow).any()
     heading = fixes.bow if compass else fixes.course
-    turns = unit(bow) * heading[keyframes.frame].conj()
+    turns = unit(bow) * heading[observations.frame].conj()
     judges = np.isfinite(turns) & (doubt < WELL_TURNED)
     if judges.sum() < 3:
         return fixes if compass else replace(fixes, bow=np.where(sonar, heading, np.nan))

@@ -8,7 +8,7 @@ from tilemosaic.geometry.matrices import similarity
 from tilemosaic.registration.graph.fits import as_complex
 from tilemosaic.registration.navigation.extrinsics import Extrinsics
 from tilemosaic.registration.navigation.fixes import HEADING_ERROR, POSITION_ERROR, WANDER, Fixes
-from tilemosaic.registration.navigation.keyframes import Keyframes
+from tilemosaic.registration.navigation.observations import Observations
 from tilemosaic.registration.navigation.prior import inlier_weights
 
 MIRROR = np.diag([1.0, -1.0, 1.0])
@@ -32,10 +32,14 @@ def at_fixes(
 
 
 def by_navigation(
-    matrices: np.ndarray, keyframes: Keyframes, extrinsics: Extrinsics, fixes: Fixes, mirror: bool
+    matrices: np.ndarray,
+    observations: Observations,
+    extrinsics: Extrinsics,
+    fixes: Fixes,
+    mirror: bool,
 ) -> np.ndarray:
     """A pose for every frame from its fix, corrected by the linked frames around it in time."""
-    (antenna, bow), frames = keyframes.predicted(matrices, fixes), keyframes.frame
+    (antenna, bow), frames = observations.predicted(matrices, fixes), observations.frame
     shift = _carried(fixes.time, frames, antenna - fixes.position[frames], POSITION_ERROR)
     turn = _carried(fixes.time, frames, np.angle(bow * fixes.bow[frames].conj()), HEADING_ERROR)
     fixes = replace(fixes, position=fixes.position + shift, bow=fixes.bow * np.exp(1j * turn))

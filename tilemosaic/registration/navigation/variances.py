@@ -35,7 +35,7 @@ def balanced(
     evidence = links.take(telling)
     term = layout.link_term(evidence).between_nodes()
     term = term.weighted(cauchy(term.misfit / (OUTVOTED * max(np.median(term.misfit), 1)))[:, None])
-    largest, independent = prior.fixes.position_error, prior.keyframes.share.sum()
+    largest, independent = prior.fixes.position_error, prior.observations.share.sum()
     position_errors = np.geomspace(
         largest, POSITION_ERROR, 1 + round(np.log2(largest / POSITION_ERROR))
     )

@@ -9,16 +9,16 @@ from tilemosaic.registration.links import Nodes
 from tilemosaic.registration.navigation.extrinsics import Extrinsics
 from tilemosaic.registration.navigation.fixes import Fixes, unit
 
-EVERY = 8  # frames of a node for each keyframe
+EVERY = 8  # frames of a node for each observation
 
 
 @dataclass(frozen=True, eq=False)
-class Keyframes:
+class Observations:
     """A sample of the frames that have both a node and a fix, sorted by node."""
 
     frame: np.ndarray
     node: np.ndarray
-    local: np.ndarray  # (keyframes, 3, 3) from the frame's plane to its node's
+    local: np.ndarray  # (observations, 3, 3) from the frame's plane to its node's
     extrinsics: Extrinsics
     share: np.ndarray  # of one independent fix, for all the frames that each stands for
 

@@ -1,0 +1,1 @@
+"""Judging a finished layout by evidence that registration did not use."""

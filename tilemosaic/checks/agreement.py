@@ -1,0 +1,84 @@
+"""Whether pairs of views agree, and where. The standards are in pixels of the coarse lattice."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+
+from tilemosaic.checks.comparison import PATCH, Peaks, best_rival, compare_patches
+from tilemosaic.checks.drawing import Drawing
+from tilemosaic.checks.results import AGREES, CANNOT_TELL, DISAGREES
+
+TOLERANCE = 2.0  # pixels, so 1.6% of a frame's side: a double edge is plain to see beyond it
+# A peak's height over the scatter around it. Unrelated views reach the first in one patch of a
+# hundred within the tolerance, and the second as seldom anywhere in reach.
+CONFIRMS, CONTRADICTS = 3.5, 4.5
+POOLED_MARGIN = 0.5  # more, for all patches together, as a single test then decides
+PLAIN, NEAR_PERFECT = 0.5, 0.9  # correlations that chance does not reach, nor a mere likeness
+RIVAL_SIGNIFICANCE = 6.5
+CLEARLY = 1.25  # times the Fisher z of another placement's correlation
+
+
+@dataclass(frozen=True, eq=False)
+class Agreement:
+    """A row for each pair of views, and one for each of their patches. Lengths are on the map."""
+
+    result: np.ndarray  # (pairs,) `AGREES`, `CANNOT_TELL` or `DISAGREES`
+    repeats: np.ndarray  # another placement fits as well, as on tiles
+    shift: np.ndarray  # how far apart they show the ground; NaN where that cannot be told
+    correlation: np.ndarray
+    pixel: np.ndarray
+    patch_pair: np.ndarray  # (patches,) row of the pair
+    patch_centre: np.ndarray  # complex
+    patch_result: np.ndarray
+    patch_shift: np.ndarray  # complex, from the first view to the second; or NaN
+    patch_correlation: np.ndarray
+
+    @classmethod
+    def of(cls, first: Drawing, second: Drawing, pixel: float) -> Self:
+        centres, patches, pooled = compare_patches(first, second)
+        results, shifts = _judged(patches, 0.0)
+        [result], [shift] = _judged(pooled, POOLED_MARGIN)
+        apart = abs(shift)
+        if np.isfinite(shifts).sum() >= max(3, len(shifts) / 3):  # a turn cancels out of the pool
+            apart = np.nanmedian(abs(shifts))
+            result = AGREES if apart <= TOLERANCE else DISAGREES
+        rival = best_rival(first, second)
+        own, other = np.arctanh(np.clip([rival.own, rival.correlation], 0, 0.999))
+        certain = rival.unique and rival.significance > RIVAL_SIGNIFICANCE
+        beaten = other > CLEARLY * own and (certain or rival.correlation > NEAR_PERFECT)
+        repeats = not beaten and min(rival.own, rival.correlation) > PLAIN and own < CLEARLY * other
+        if beaten:
+            result, apart, results = DISAGREES, abs(rival.shift), np.full_like(results, DISAGREES)
+        elif repeats and result != DISAGREES:
+            result, apart, results = CANNOT_TELL, np.nan, np.full_like(results, CANNOT_TELL)
+        elif result == AGREES:  # faint patches are borne out by the rest
+            results[(results == CANNOT_TELL) & (patches.in_place > 2 * patches.scatter)] = AGREES
+        pair = result, repeats, apart * pixel, pooled.in_place[0], pixel
+        own_patches = np.zeros(len(centres), int), centres * pixel, results, shifts * pixel
+        return cls(*(np.array([each]) for each in pair), *own_patches, patches.in_place)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Agreement"]) -> Self:
+        columns = {
+            f.name: np.concatenate([getattr(p, f.name) for p in parts] or [np.empty(0, int)])
+            for f in fields(cls)
+        }
+        starts = np.cumsum([0, *(len(part.result) for part in parts)])[:-1]
+        columns["patch_pair"] += np.repeat(starts, [len(part.patch_pair) for part in parts])
+        return cls(**columns)
+
+    @property
+    def patch_side(self) -> np.ndarray:
+        return PATCH * self.pixel[self.patch_pair]
+
+
+def _judged(peaks: Peaks, margin: float) -> tuple[np.ndarray, np.ndarray]:
+    """The result of each, and its shift where that can be told."""
+    strength, near = peaks.height / peaks.scatter - margin, abs(peaks.shift) <= TOLERANCE
+    # Ripples and furrows fill the surface with peaks; the search for rivals judges those.
+    agrees = near & ((strength > CONFIRMS) | (peaks.height > PLAIN))
+    disagrees = ~near & (strength > CONTRADICTS) & (peaks.in_place < 0.8 * peaks.height)
+    results = np.select([agrees, disagrees], [AGREES, DISAGREES], CANNOT_TELL).astype(np.int8)
+    return results, np.where(agrees | disagrees, peaks.shift, np.nan)

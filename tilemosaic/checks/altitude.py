@@ -1,0 +1,65 @@
+"""The altitude that a sonar's frames were drawn at, against the one that they show.
+
+Ground at a distance y ahead is drawn nearer by (h^2 - true^2) / 2y if the altitude h is too great.
+Poses can hide the mean of that between two views, but not how it varies from near to far.
+"""
+
+import numpy as np
+
+from tilemosaic.checks.agreement import Agreement
+from tilemosaic.checks.evidence import Pairs
+from tilemosaic.checks.results import Check
+from tilemosaic.registration.graph.solve import cauchy
+
+LEAST_ERROR = 0.15  # pixels, of a patch's shift
+SIGMAS = 4.0
+STRETCH = 0.025  # of lengths along the view: a wrong altitude that does less is let pass
+
+
+def check_altitude(
+    pairs: Pairs, found: Agreement, under: np.ndarray, look: np.ndarray, altitude: np.ndarray
+) -> Check:
+    """`under` and `look` are each frame's complex place and unit direction, in metres."""
+    rows = np.flatnonzero(np.isfinite(found.patch_shift) & ~pairs.revisit[found.patch_pair])
+    pair, pixel = found.patch_pair[rows], found.pixel[found.patch_pair[rows]]
+    frames = pairs.frames[pair]
+    ahead = ((found.patch_centre[rows, None] - under[frames]) * look[frames].conj()).real
+    ahead = np.maximum(ahead, found.patch_side[rows, None])
+    slope = np.diff(look[frames] / ahead, axis=1)[:, 0] / pixel
+    excess, error = _fitted(found.patch_shift[rows] / pixel, -slope, pair)
+    squared_range = float(np.median(ahead) ** 2) if len(rows) else 1.0
+    used = float(np.median(np.nan_to_num(altitude[pairs.frames]))) if len(pairs) else 0.0
+    shown = np.sqrt(max(used**2 - 2 * excess, 0))
+    if abs(excess) > max(SIGMAS * error, STRETCH * squared_range):
+        return Check(
+            "altitude",
+            "failed",
+            f"The frames were drawn at an altitude of {used:.2f} m, but show about {shown:.1f} m. "
+            f"That puts lengths off by about {abs(excess) / squared_range:.0%}.",
+            "Check --altitude and the log's altitudes, or leave them out to have it estimated.",
+        )
+    if error > STRETCH * squared_range:
+        return Check("altitude", "unchecked", "The sonar's motion does not show its altitude.")
+    return Check("altitude", "passed", f"The frames bear out an altitude of {used:.2f} m.")
+
+
+def _fitted(shift: np.ndarray, slope: np.ndarray, pair: np.ndarray) -> tuple[float, float]:
+    """The robust factor from `slope` to `shift`, with a constant for each pair; and its error."""
+    pair = np.unique(pair, return_inverse=True)[1]
+    if len(pair) < 8 + pair.max(initial=0):
+        return 0.0, np.inf
+    weights = np.ones(len(pair))
+    for _ in range(4):
+        x, y = (each - _means(each, weights, pair)[pair] for each in (slope, shift))
+        information = max(weights @ abs(x) ** 2, 1e-30)
+        factor = weights @ (y * x.conj()).real / information
+        miss = abs(y - factor * x)
+        scatter = max(float(np.median(miss)), LEAST_ERROR)
+        weights = cauchy(miss / (3 * scatter))
+    return float(factor), scatter / np.sqrt(information)
+
+
+def _means(values: np.ndarray, weights: np.ndarray, group: np.ndarray) -> np.ndarray:
+    totals = np.zeros(group.max() + 1, complex)
+    np.add.at(totals, group, weights * values)
+    return totals / np.bincount(group, weights)
