@@ -34,8 +34,7 @@ def figure_of_eight(frames=1600):
 
 def table_of(count, **columns):
     table = np.zeros(count, ROW)
-    for name in ("altitude", "latitude", "longitude", "heading", "pan", "pitch", "roll", "depth"):
-        table[name] = np.nan
+    table[[name for name in ROW.names if ROW[name].kind == "f"]] = np.nan
     table["number"], table["time"] = np.arange(count), START + np.arange(count) / RATE
     for name, values in columns.items():
         table[name] = values

@@ -55,9 +55,18 @@ class Agreement:
             result, apart, results = CANNOT_TELL, np.nan, np.full_like(results, CANNOT_TELL)
         elif result == AGREES:  # faint patches are borne out by the rest
             results[(results == CANNOT_TELL) & (patches.in_place > 2 * patches.scatter)] = AGREES
-        pair = result, repeats, apart * pixel, pooled.in_place[0], pixel
-        own_patches = np.zeros(len(centres), int), centres * pixel, results, shifts * pixel
-        return cls(*(np.array([each]) for each in pair), *own_patches, patches.in_place)
+        return cls(
+            result=np.array([result]),
+            repeats=np.array([repeats]),
+            shift=np.array([apart * pixel]),
+            correlation=pooled.in_place,
+            pixel=np.array([pixel]),
+            patch_pair=np.zeros(len(centres), int),
+            patch_centre=centres * pixel,
+            patch_result=results,
+            patch_shift=shifts * pixel,
+            patch_correlation=patches.in_place,
+        )
 
     @classmethod
     def joined(cls, parts: Sequence["Agreement"]) -> Self:
@@ -65,6 +74,7 @@ class Agreement:
             f.name: np.concatenate([getattr(p, f.name) for p in parts] or [np.empty(0, int)])
             for f in fields(cls)
         }
+        columns["repeats"] = columns["repeats"].astype(bool)
         starts = np.cumsum([0, *(len(part.result) for part in parts)])[:-1]
         columns["patch_pair"] += np.repeat(starts, [len(part.patch_pair) for part in parts])
         return cls(**columns)

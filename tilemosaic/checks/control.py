@@ -14,16 +14,15 @@ def check_control(fit: ControlFit, side: float) -> Check:
     known = np.isfinite(miss)
     held, independent = known & ~fit.check & ~fit.outvoted, known & fit.check
     if not independent.any() and held.sum() < 3:
-        words = "Too few surveyed points are left over to check the map with."
-        return Check("control", "unchecked", words, "Give a third point, or a check point.")
+        few = "Too few surveyed points are left over to check the map with."
+        return Check("control", "unchecked", few, "Give a third point, or a check point.")
     words, failed = [], fit.outvoted.sum() > held.sum() / 2
     for kind, chosen in ("check", independent), ("control", held):
         if chosen.any():
             error = float(np.sqrt(np.square(miss[chosen]).mean()))
             failed |= error > MISS * side
-            words.append(
-                f"The map misses its {chosen.sum()} {kind} points by {length_text(error, metric=True)} (RMS)."
-            )
+            gap = length_text(error, metric=True)
+            words.append(f"The map misses its {chosen.sum()} {kind} points by {gap} (RMS).")
     if fit.outvoted.any():
         words.append(f"Outvoted: {', '.join(np.array(fit.points)[fit.outvoted])}.")
     advice = "Check the points' coordinates and marks in the report." * bool(

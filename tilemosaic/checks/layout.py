@@ -32,11 +32,11 @@ def check_placement(poses: Poses, registered: np.ndarray) -> Check:
             "failed",
             f"The survey fell into {np.count_nonzero(sizes):,} pieces that could not be joined. "
             "They are drawn side by side, so never measure from one to another.",
-            "Give a --nav log that covers them, join them with --add-link, or --exclude the strays.",
+            "Give a --nav log that covers them, join them with --add-link, or --exclude strays.",
             np.flatnonzero(apart),
         )
     parts = {
-        f"{lost.sum():,} of {len(poses):,} frames are damaged or match no other, and are left out.": lost,
+        f"{lost.sum():,} of {len(poses):,} frames are damaged or match no other.": lost,
         f"{alone.sum():,} of {len(poses):,} frames rest on navigation alone.": alone,
     }
     words = " ".join(text for text, chosen in parts.items() if chosen.any())
@@ -63,7 +63,7 @@ def check_scale(
     if poses.metric and np.isfinite(unit).all():
         zoom /= unit
         if flat and sensors[0].acoustic and abs(np.log(np.median(zoom))) > np.log(SONAR_SCALE):
-            words = f"The frames are drawn at {np.median(zoom):.2f} times the size that the sonar measured."
+            words = f"Frames are drawn at {np.median(zoom):.2f} times the size that was measured."
             return Check("scale", "failed", words, "Check the units of --poses, and --model.")
     # Each sensor by itself, as its pixels may be of another size.
     for each in np.unique(sensor_of_frame[rows]):

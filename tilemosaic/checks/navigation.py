@@ -49,7 +49,8 @@ class Track:
 def check_positions(track: Track, *, sonar: bool) -> Check:
     miss, fit = abs(track.antenna - track.logged), fit_track(track.antenna, track.logged, zoom=True)
     allowed = np.clip(MISS * fit.radius, LEAST_MISS, MOST_MISS)
-    words = f"Half of the positions lie within {length_text(np.median(miss), metric=True)} of the mosaic's track."
+    usual = length_text(np.median(miss), metric=True)
+    words = f"Half of the positions lie within {usual} of the mosaic's track."
     mirrored = fit_track(track.antenna.conj(), track.logged, zoom=True).scatter
     if fit.scatter > max(1.5 * mirrored, POSITION_ERROR):
         advice = "Latitude and longitude are swapped, or the pictures are mirrored."
@@ -66,10 +67,11 @@ def check_positions(track: Track, *, sonar: bool) -> Check:
     turns = (track.bow * track.logged_bow.conj())[np.isfinite(track.logged_bow)]
     if sonar and len(turns):
         offset = np.angle(turns.sum())
-        scatter = np.median(abs(np.angle(turns * np.exp(-1j * offset))))
+        scatter = np.mean(abs(np.angle(turns * np.exp(-1j * offset))))
         if abs(offset) > TURNED or scatter > USELESS_HEADING:
-            words += f" But the headings are {np.degrees(np.median(abs(np.angle(turns)))):.0f} degrees off."
-            advice = "Check the order of the coordinates and the headings' unit, or give the mounting's yaw."
+            degrees = np.degrees(np.mean(abs(np.angle(turns))))
+            words += f" But the headings are {degrees:.0f} degrees off."
+            advice = "Check the log's clock, columns and units, or give the mounting's yaw."
             return Check("navigation", "failed", words, advice)
     advice = "An error that all fixes share, such as a late clock on a straight line, cannot show."
     return Check("navigation", "passed", words, advice)
@@ -85,7 +87,7 @@ def check_speed(track: Track) -> Check:
         np.std(track.antenna) / np.std(track.logged) if fit.radius < noise else 1 / abs(fit.factor)
     )
     words = f"The mosaic's track is {ratio:.2f} times as long as the log's."
-    advice = "Check the altitude, the sensor's scale and the log's units. On a scene that repeats, matches may have slipped."
+    advice = "Check the altitude, the scale and the log's units. Matches may have slipped on tiles."
     if abs(ratio - 1) > LENGTH + SIGMAS * error:
         return Check("speed", "failed", words, advice)
     stretches = np.array_split(np.arange(len(track.frames)), min(STRETCHES, len(track.frames) // 2))

@@ -68,7 +68,7 @@ def check_passes(pairs: Pairs, found: Agreement, poses: Poses, alike: np.ndarray
     if against.sum() > DISAGREEING * (against | agrees).sum() and (
         against.sum() > 1 or not agrees.any()
     ):
-        words = f"Passes do not agree in {against.sum()} of the {revisit.sum()} places where they overlap."
+        words = f"Passes do not agree in {against.sum()} of their {revisit.sum()} overlaps."
         if apart.any():
             gap = length_text(np.median(found.shift[apart]), metric=poses.metric)
             words += f" They show the same ground about {gap} apart."
@@ -79,7 +79,7 @@ def check_passes(pairs: Pairs, found: Agreement, poses: Poses, alike: np.ndarray
         return Check("passes", "failed", words, advice, pairs.views.frames_of(pairs.ends[against]))
     if agrees.any():
         gap = length_text(np.median(found.shift[agrees]), metric=poses.metric)
-        words = f"Passes agree in {agrees.sum()} of the {revisit.sum()} places where they overlap, typically to {gap}."
+        words = f"Passes agree in {agrees.sum()} of their {revisit.sum()} overlaps, to about {gap}."
         return Check("passes", "passed", words)
     return Check(
         "passes",

@@ -38,7 +38,7 @@ def on_map(
     # Where a step of one metre to the east, and one to the north, lead on the map.
     some, earth = degrees[:: len(degrees) // SAMPLES + 1], pyproj.Geod(ellps="WGS84")
     steps = (
-        transform(np.array([earth.fwd(*each, azimuth, 1.0)[:2] for each in some.tolist()]))
+        transform(np.array([earth.fwd(x, y, azimuth, 1.0)[:2] for x, y in some.tolist()]))
         for azimuth in (90.0, 0.0)
     )
     local = np.nan_to_num(np.stack([step - transform(some) for step in steps], axis=-1))

@@ -87,9 +87,7 @@ def fixes_for(
 ) -> Fixes | None:
     """Navigation for each frame, from `log` or else from the frames' own headers; or None.
 
-    `table` has a row for each frame, with the fields number, recording, time, latitude,
-    longitude, heading, pan, pitch, roll and depth. `nav_offset` is added to the log's times, in
-    seconds. With no log and no positions, the attitude in `table` is all there is to know.
+    `table` is that of `Frames`. `nav_offset` is added to the log's times, in seconds.
     """
     mounting, nothing = mounting or Mounting(), np.full(len(table), np.nan)
     pan = np.nan_to_num(table["pan"].astype(float))
@@ -164,12 +162,14 @@ def _from_log(
         for name in ATTITUDE
     )
     fixes = replace(blank, position=position, bow=unit(bow), altitude=altitude, crs=crs)
-    return replace(fixes, pitch=pitch, roll=roll, depth=depth, notes=notes)
+    return replace(fixes, pitch=pitch, roll=roll, depth=depth, notes=log.notes + notes)
 
 
 def _from_headers(blank: Fixes, table: np.ndarray, crs: str | None) -> Fixes:
-    degrees = np.column_stack([table["longitude"], table["latitude"]])
-    position, north, crs = _projected(degrees, True, crs, "the frames' headers")
+    geographic = bool(np.isfinite(table["latitude"]).any())
+    names = ("longitude", "latitude") if geographic else ("easting", "northing")
+    coordinates = np.column_stack([table[name] for name in names])
+    position, north, crs = _projected(coordinates, geographic, crs, "the frames' headers")
     notes: tuple[str, ...] = ()
     for rows in np.split(np.arange(len(table)), np.flatnonzero(np.diff(table["recording"])) + 1):
         time, own = blank.time[rows], position[rows]

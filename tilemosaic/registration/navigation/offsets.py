@@ -25,6 +25,9 @@ class TrackFit:
     radius: float  # of the track, in metres
     scatter: float  # the median miss, in metres
 
+    def applied(self, track: np.ndarray) -> np.ndarray:
+        return self.end + self.factor * (track - self.start)
+
 
 def fit_track(track: np.ndarray, fixes: np.ndarray, *, zoom: bool) -> TrackFit:
     """Lay one complex track on another, by least median and then by reweighted least squares."""
@@ -55,9 +58,9 @@ def with_clock_offset(fixes: Fixes, frames: np.ndarray, track: np.ndarray, *, zo
     """Delay the fixes, if that makes them fit the `track` of some `frames` twice as well."""
     few = slice(None, None, len(frames) // 400 + 1)
     times, track = fixes.time[frames][few], track[few]
-    if len(times) < 20 or fixes.tripod:
+    if len(times) < 12 or fixes.tripod:
         return fixes
-    reach = min(LONGEST_DELAY, np.ptp(times) / 4)
+    reach = min(LONGEST_DELAY, np.ptp(times) / 2)
     delays = np.round(np.linspace(-reach, reach, 41), 1)
 
     def scatters(delays: np.ndarray) -> list[float]:
@@ -69,7 +72,9 @@ def with_clock_offset(fixes: Fixes, frames: np.ndarray, track: np.ndarray, *, zo
         return fixes
     delays = np.round(delays[np.argmin(scatters(delays))] + delays[::2] / 20, 1)
     after, delay = min(zip(scatters(delays), delays, strict=True))
-    if after > before / 2:
+    # On a steady line or arc the track fits itself at any delay, and the gain is mere chance.
+    effect = _scatter(track, resample(times, track, times - delay), zoom)
+    if after > before / 2 or effect < before / 2:
         return fixes
     note = (
         f"The positions fit the pictures best with {delay:+.1f} s added to their times, so that "
@@ -79,10 +84,12 @@ def with_clock_offset(fixes: Fixes, frames: np.ndarray, track: np.ndarray, *, zo
 
 
 def _scatter(track: np.ndarray, fixes: np.ndarray, zoom: bool) -> float:
+    """Not the median miss: a delay shows only where the track turns or changes speed."""
     known = np.isfinite(fixes)
-    return (
-        fit_track(track[known], fixes[known], zoom=zoom).scatter if known.mean() > 0.6 else np.inf
-    )
+    if known.mean() < 0.6:
+        return np.inf
+    fit = fit_track(track[known], fixes[known], zoom=zoom)
+    return float(np.percentile(abs(fit.applied(track[known]) - fixes[known]), 80))
 
 
 def with_compass_offset(
@@ -90,7 +97,7 @@ def with_compass_offset(
 ) -> Fixes:
     """Correct the headings by the pictures; without a compass, try the direction of travel.
 
-    `bow` is each observation's heading once its piece lies on its positions, good to `doubt` radians.
+    `bow` is each one's heading once its piece lies on its positions, good to `doubt` radians.
     """
     compass = np.isfinite(fixes.bow).any()
     heading = fixes.bow if compass else fixes.course

@@ -29,7 +29,11 @@ def fixes_of(
                 "a log. Leave out --nav, or make the mosaic anew from all inputs with one log."
             )
         return None
-    if earlier and not log and np.isnan(frames.table["latitude"]).all():
+    if (
+        earlier
+        and not log
+        and np.isnan(frames.table["latitude" if earlier.crs else "easting"]).all()
+    ):
         return None
 
     def at(offset: float | None) -> Fixes | None:

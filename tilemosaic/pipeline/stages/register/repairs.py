@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from tilemosaic.errors import InputError
-from tilemosaic.geometry.matrices import project
+from tilemosaic.geometry.matrices import Model, project
 from tilemosaic.pipeline.execution.work import Work
 from tilemosaic.pipeline.settings import Settings
 from tilemosaic.pipeline.stages.register.sparse import match_frames
@@ -31,7 +31,7 @@ class Repairs:
         )
         added = Links.joined([])
         if len(wanted):
-            model = "rigid" if frames.sensors[0].acoustic else "homography"
+            model: Model = "rigid" if frames.sensors[0].acoustic else "homography"
             added = match_frames(work, frames, model, wanted)[0]
         for pair in wanted.tolist():
             if pair not in added.pairs.tolist():
