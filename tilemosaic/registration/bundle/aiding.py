@@ -9,10 +9,10 @@ from tilemosaic.geometry.navigation import Control
 from tilemosaic.registration.bundle import levelling, priors
 from tilemosaic.registration.bundle.adjustment import Bundle, Prior, Rows
 from tilemosaic.registration.bundle.cameras import Similarity
+from tilemosaic.registration.bundle.control import BAR_ERROR, CONTROL_ERROR
 from tilemosaic.registration.bundle.heights import ground_under
 from tilemosaic.registration.graph.fits import as_complex
 
-CONTROL_ERROR = 0.02  # metres: the least that is assumed of a surveyed point and its mark
 LONG_TRACK = 5.0  # the spread of the fixes, in their errors, from which they turn and scale a map
 
 
@@ -117,7 +117,7 @@ class Aiding:
         camera, ends = self._marked(bundle, marks[first.ravel()])
         metres = self.control.bar_length[self._bars]
         return priors.scale_bars(
-            bundle, camera.reshape(-1, 2), ends.reshape(-1, 2, 3), metres, CONTROL_ERROR / 4
+            bundle, camera.reshape(-1, 2), ends.reshape(-1, 2, 3), metres, BAR_ERROR
         )
 
     def _marked(self, bundle: Bundle, marks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -59,8 +59,8 @@ class Cameras:
         moved = replace(self, position=self.position + poses[:, :3], rotation=rotation)
         if lenses is None:
             return moved
-        # Pictures fix the distortion in pixels, which is k1 / f^2 and k2 / f^4, long before they fix
-        # the focal length. A step that is straight in those can be far longer.
+        # Pictures fix the distortion in pixels, which is k1 / f^2 and k2 / f^4, long before they
+        # fix the focal length. A step that is straight in those can be far longer.
         new, growth, powers = self.lenses + lenses, lenses[:, :1] / self.lenses[:, :1], (2, 4)
         new[:, 3:] = (new[:, 3:] - self.lenses[:, 3:] * growth * powers) * (1 + growth) ** powers
         return replace(moved, lenses=new)

@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.sparse.linalg import cg
 from scipy.spatial import KDTree
 
-from tilemosaic.geometry.matrices import project
+from tilemosaic.geometry.matrices import project, zoom_of
 from tilemosaic.geometry.surface import Surface, knot_keys
 from tilemosaic.registration.bundle.adjustment import TIE_ERROR, Bundle
 from tilemosaic.registration.bundle.cameras import Cameras
@@ -130,6 +130,22 @@ def fit_surface(
         for each, own in ((earlier, kept), (surface, ...), (earlier, ...))
     ]
     return Surface.of(spacing, *map(np.concatenate, zip(*rows, strict=True)))
+
+
+def moved_surface(
+    surface: Surface, moves: list[tuple[np.ndarray, np.ndarray]], rise: float
+) -> Surface:
+    """The surface under sets of boxes (n, 4) that a similarity (3, 3) has moved to where they are."""
+    spacing, parts = surface.spacing * float(zoom_of(moves[0][1])), []
+    for boxes, move in moves:
+        knots = knots_under(boxes, spacing)
+        before = project(np.linalg.inv(move), knots * spacing)
+        height = surface.at(before) * zoom_of(move) + rise
+        seen = surface.seen[surface.index_of((before / surface.spacing).round())]
+        parts.append([each[np.isfinite(height)] for each in (knots, height, seen)])
+    knots, height, seen = map(np.concatenate, zip(*parts, strict=True))
+    order = np.argsort(~seen, kind="stable")
+    return Surface.of(spacing, knots[order], height[order], seen[order])
 
 
 def seen_by(surface: Surface, footprints: np.ndarray) -> Surface:

@@ -37,7 +37,7 @@ class Piece:
         return replace(self, cameras=self.cameras.moved(by), points=points)
 
     def ground(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Roughly what pixels (frames, n, 2) show, and the height (frames, 1) of the ground there."""
+        """Roughly what pixels (frames, n, 2) show, and the ground's height (frames, 1) there."""
         level = np.zeros((len(self.frames), 1))
         if len(self.points) >= heights.NEIGHBOURS:
             level += np.median(self.points[:, 2])
@@ -120,7 +120,7 @@ CORNERS = [0, NODES - 1, -1, -NODES]
 
 
 def _placed(piece: Piece, pixels: np.ndarray, flat: Poses, sensor: Sensor) -> Piece:
-    """On a map that has a frame of its own: where navigation put it, or in its first frame's plane."""
+    """Where navigation put the piece, or else where its first frame lies."""
     ground, flat_ground = (
         as_complex(piece.ground(pixels)[0]),
         as_complex(project(mirror_of(flat) @ flat.transform[piece.frames], pixels)),
@@ -150,7 +150,7 @@ def _placed(piece: Piece, pixels: np.ndarray, flat: Poses, sensor: Sensor) -> Pi
 def _apart(
     transform: np.ndarray, boxes: np.ndarray, flat: Poses, first: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The shifts (frames, 3) that keep segments of new sizes clear of each other, and the result."""
+    """The shifts (frames, 3) that keep segments of new sizes apart, and the result."""
     settled = flat.georeferenced | np.isin(flat.segment, flat.segment[:first])
     loose = np.where(settled, -1, flat.segment)
     taken = boxes_on_map(transform, boxes)[settled & flat.placed]

@@ -39,7 +39,7 @@ def fit_similarity(
 def upward(pitch: np.ndarray, roll: np.ndarray) -> np.ndarray:
     """The direction up (n, 3) in a camera's axes, from its pitch and roll in degrees."""
     pitch, roll = np.radians(pitch), np.radians(np.nan_to_num(roll))
-    # Roll is about the vehicle's level axis ahead, so it still shows when the view is straight down.
+    # Roll is about the vehicle's level axis ahead, so it shows even in a view straight down.
     level = np.cos(roll)
     return np.column_stack([-np.sin(roll), -level * np.cos(pitch), level * np.sin(pitch)])
 

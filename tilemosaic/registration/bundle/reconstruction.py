@@ -115,7 +115,7 @@ def resect(
     found: tuple[np.ndarray, np.ndarray],
     tolerance: float,
 ) -> Cameras:
-    """Move the second camera of a pair until it sees the first one's points where they were found."""
+    """Move the second of two cameras until it sees the first's points where they were found."""
     directions, lenses = pair.undistorted(points[None])[0], pair.lenses[pair.lens_of]
     own, step = slice(CAMERA, CAMERA + POSE), np.zeros((2, POSE))
     for width in np.inf, 8, 2, 1, 1:

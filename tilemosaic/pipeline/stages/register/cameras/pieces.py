@@ -70,7 +70,7 @@ class Survey:
         keys, flat = keyframes.keys[own], keyframes.flat
         known, lens = self._known(keys)
         held = np.isfinite(known.position[:, 0])
-        # The solve works near the origin, over ground at about z = 0.
+        # The solve is near the origin, over ground at about z = 0.
         origin = np.zeros(3)
         if held.any():
             origin[:2] = known.position[held, :2].mean(axis=0)

@@ -51,7 +51,7 @@ class TieFinder:
         return type(self)(self.work, [self.stored[key] for key in keys], self.points[keys])
 
     def match(self, pairs: np.ndarray, guess: Guesser, flat: np.ndarray | None = None) -> Ties:
-        """The ties of sorted pairs. Where a match fails, a finite `flat` matrix stands in for it."""
+        """The ties of sorted pairs. A finite `flat` matrix stands in for a match that fails."""
         matrices = np.full((len(pairs), 3, 3), np.nan) if flat is None else flat
         batches = cut(np.zeros(len(pairs)), PAIRS) or [np.empty(0, int)]
 
