@@ -10,7 +10,7 @@ from tilemosaic.registration.graph.fits import as_complex
 CONTROL_ERROR = 0.02  # metres: the least that is assumed of a surveyed point and its mark
 BAR_ERROR = 0.005  # likewise of a scale bar
 APART = 0.04  # of a frame's size: marks further apart than this do not show the same thing
-OUTVOTED = 4.0  # median misses, from which the other points overrule one
+OUTVOTED = 3.0  # median misses, from which the others overrule a point; chance gives 1 in 500
 VOTERS = 4  # points that it takes to overrule one of them
 TRIED = 60  # marks, at most, whose pairs propose a fit
 
