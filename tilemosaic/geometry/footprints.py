@@ -50,14 +50,17 @@ class Footprints:
             boxes[frames] = np.hstack([corners.min(axis=1), corners.max(axis=1)])
         return boxes
 
-    def by_tile(self, grid: Grid) -> dict[Window, np.ndarray]:
-        """The frames that touch each occupied tile, rising. The transforms lead to the lattice."""
+    def by_tile(self, grid: Grid, margin: int = 0) -> dict[Window, np.ndarray]:
+        """The frames that come within `margin` pixels of each tile, rising, where any do.
+
+        The transforms lead to the lattice.
+        """
         origin = grid.window.left - 0.5, grid.window.top - 0.5
         rows, columns = grid.window.shape
         across, down = -(-columns // grid.tile), -(-rows // grid.tile)
         keys, owners = [np.empty(0, int)], [np.empty(0, int)]
         for frames, corners in self.polygons():
-            which, cells = cells_touched((corners - origin) / grid.tile)
+            which, cells = cells_touched((corners - origin) / grid.tile, margin / grid.tile)
             inside = ((cells >= 0) & (cells < (across, down))).all(axis=1)
             keys.append(cells[inside, 1] * across + cells[inside, 0])
             owners.append(frames[which[inside]])
@@ -77,9 +80,10 @@ def enlarged(polygons: np.ndarray, share: np.ndarray | float) -> np.ndarray:
     return polygons + share * (polygons - polygons.mean(axis=-2, keepdims=True))
 
 
-def cells_touched(corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def cells_touched(corners: np.ndarray, margin: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
     """Every (polygon, unit square) that meet: the polygons' positions, and the squares' x, y."""
-    first, last = (np.floor(edge(corners, axis=1)).astype(int) for edge in (np.min, np.max))
+    ends = corners.min(axis=1) - margin, corners.max(axis=1) + margin
+    first, last = np.floor(ends).astype(int)
     size = last - first + 1
     count = size.prod(axis=1)
     which = np.repeat(np.arange(len(corners)), count)
@@ -91,6 +95,6 @@ def cells_touched(corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         start = corners[:, side - 1]
         normal = (corners[:, side] - start)[:, ::-1] * (1, -1)
         normal *= np.sign(np.sum(normal * (start - centre), axis=1, keepdims=True))
-        limit = np.sum(normal * (start - 0.5) + abs(normal) / 2, axis=1)
+        limit = np.sum(normal * (start - 0.5) + abs(normal) * (0.5 + margin), axis=1)
         meets &= np.einsum("ij,ij->i", normal[which], cells) <= limit[which]
     return which[meets], cells[meets]
