@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 
 from tilemosaic import simulate
 from tilemosaic.geometry.matrices import project
+from tilemosaic.readers.opening import open_frames
 
 HILLS = simulate.Seabed(relief=0.12)
 CLEAN = {"speckle": 0, "shading": 0}
@@ -64,9 +65,9 @@ def test_a_tilted_camera_sees_hills_through_its_lens():
     assert_allclose(middle, (x, y) - axis[:2] / axis[2] * survey.position[2, 2])
 
 
-def test_recorded_attitude_has_the_signs_of_the_frame_table():
+def test_recorded_attitude_has_the_signs_of_the_frame_table(tmp_path):
     survey = simulate.sonar_survey(simulate.hover(30), roll=3, heave=0.1, record_attitude=True)
-    table = survey.frames.table
+    table = open_frames(simulate.write_aris(survey, tmp_path / "survey.aris")).table
     assert_allclose(np.sin(np.radians(table["roll"])), -survey.rotation[:, 2, 0], atol=1e-6)
     assert_allclose(np.sin(np.radians(table["pitch"])), survey.rotation[:, 2, 1], atol=0.01)
     assert_allclose(table["depth"] + table["altitude"], 20, atol=1e-5)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Any, Protocol, Self, overload
+from typing import Any, Protocol, Self, cast, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -161,7 +161,8 @@ class Frames(Sequence[Frame]):
             return self.take(np.arange(*position.indices(len(self))))
         if isinstance(position, list | np.ndarray) and np.ndim(position):
             return self.take(position)
-        _, _, source, index, kind, _, altitude, *_, excluded = self.table.item(int(position))
+        row = self.table.item(cast(int, position))
+        _, _, source, index, kind, _, altitude, *_, excluded = row
         sensor = _at_altitude(self.sensors[kind], altitude)
         if excluded:
             return Frame.lost(sensor)

@@ -12,6 +12,12 @@ from tilemosaic.simulate.survey import Survey
 
 SOUND_SPEED = 1500.0
 _METRES_PER_MICROSECOND = SOUND_SPEED / 2e6
+_RECORDED = {  # a header's field, and the column of the frames' table that it holds
+    "altitude": "altitude",
+    "depth": "depth",
+    "compass_pitch": "pitch",
+    "compass_roll": "roll",
+}
 
 
 def aris_sensor(
@@ -34,7 +40,8 @@ def write_aris(survey: Survey, path: Path) -> Path:
         file.write(SIGNATURE.ljust(HEADER, b"\0"))
         for frame, row in zip(survey.frames, survey.frames.table, strict=True):
             header["pc_time"] = header["sonar_time"] = round(row["time"] * 1e6)
-            header["altitude"] = np.nan_to_num(row["altitude"])
+            for field, column in _RECORDED.items():
+                header[field] = np.nan_to_num(row[column])
             file.write(header.tobytes() + frame.samples[:, ::-1].tobytes())
     return path
 

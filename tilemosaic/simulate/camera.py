@@ -93,7 +93,7 @@ def camera_survey(
     rotation = attitude(track, np.radians(tilt + wobble * pitches), np.radians(wobble * rolls))
     rotation = rotation * (1, -1, -1)
     to_rays = similarity(zoom=1 / focal) @ similarity((1 - shape[1]) / 2, (1 - shape[0]) / 2)
-    to_ground = similarity(*position.T[:2], zoom=position[:, 2]) * (1, 1, -1)
+    to_ground = similarity(position[:, 0], position[:, 1], zoom=position[:, 2]) * (1, 1, -1)
     transform = np.linalg.inv(to_metres) @ to_ground @ rotation @ to_rays
     source = SimulatedCamera(
         scene=scene,

@@ -65,6 +65,7 @@ TABLE = "Date;Time;Lat;Lon\n15.06.2025;23:59:59,5;-33,5;70°15'W\n16.06.2025;0:0
         ("time,utc_offset_min", "2025-06-15 17:06:40.5,120"),
         ("time,timezone", "2025-06-15T15:06:40.5Z,+0200"),
         ("utc,timezone", "2025-06-15 15:06:40.5,+0200"),
+        ("t,tz,test", "2025-06-15 17:06:40.5,+2,1"),
         ("time,unix_time", "0,1750000000.5"),
     ],
 )
@@ -289,6 +290,14 @@ def test_odm_geo_txt(saved, pictures, system, position):
     assert_allclose(log.position, [(3, 0)] * 2, atol=1e-9)
     assert_allclose([log.heading, log.pitch, log.roll], np.c_[[np.nan] * 3, [270, -80, -2]])
     assert np.isnan(log.altitude).all()
+
+
+def test_a_bag(tmp_path, sonar):
+    pytest.importorskip("rosbags")
+    from tests.readers import ros
+
+    bag = ros.write(tmp_path / "nav", {"/fix": [ros.fix(52.0, 3.0)] * 2}, "sqlite")
+    assert_allclose(read_navigation(bag, sonar).position, [(3, 52)] * 2)
 
 
 def test_a_data_frame(sonar):

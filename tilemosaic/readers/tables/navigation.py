@@ -3,13 +3,17 @@
 import re
 from collections.abc import Callable
 from functools import partial
+from os import PathLike
 from typing import Literal
 
 import numpy as np
 
 from tilemosaic.errors import InputError
 from tilemosaic.geometry.navigation import Navigation
+from tilemosaic.readers.files import find
 from tilemosaic.readers.frames import Frames
+from tilemosaic.readers.ros import bags
+from tilemosaic.readers.ros.navigation import read_log
 from tilemosaic.readers.tables import quantities as q
 from tilemosaic.readers.tables.cells.altitudes import logged_altitudes
 from tilemosaic.readers.tables.cells.angles import angles, heading_unit
@@ -33,6 +37,8 @@ def read_navigation(source: Tabular, frames: Frames) -> Navigation:
     The content tells which it is. `frames` turns file names into frame numbers, and dates a log
     that has only times of day.
     """
+    if isinstance(source, str | PathLike) and bags.recognises(file := find(source)):
+        return read_log(file)
     with open_text(source) as text:
         if any("<gpx" in line for line in text.head):
             from tilemosaic.readers.tables.gpx import read_gpx

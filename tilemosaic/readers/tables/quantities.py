@@ -116,7 +116,7 @@ TIME = Quantity(
     (
         f"(?:unix|posix|epoch)+(?:{_STAMP})?|(?:{_STAMP})(?:unix|posix|epoch)+",
         f"(?:{_OF}|utc|gmt|iso)(?:{_STAMP})|utc|stamp|datetimeoriginal|dateandtime",
-        "t|ts|seconds|elapsed(?:time)?",
+        "t(?!z$|est$)|ts|seconds|elapsed(?:time)?",
     ),
     _DURATION,
     f"{_ZONE}|local|iso|8601|since1970|y+m+d+t?|h+m+s+",
@@ -139,8 +139,8 @@ LONGITUDE = Quantity(
 )
 _AXIS = f"{_OF}(?:lat(?:itude)?|long?|longitude)(?:dec|decimal)?"
 SIXTIETHS = (
-    Quantity("minutes", (f"{_AXIS}m|(?:{_AXIS})?min(?:ute)?s?",)),
-    Quantity("seconds", (f"{_AXIS}s|(?:{_AXIS})?sec(?:ond)?s?",)),
+    Quantity("minutes", (f"{_AXIS}m|(?:{_AXIS})?min(?:ute)?s?",), {"min": 1}),
+    Quantity("seconds", (f"{_AXIS}s|(?:{_AXIS})?sec(?:ond)?s?",), {"sec": 1}),
 )
 NORTH_SOUTH = Quantity("N/S", (f"{_OF}lat(?:itude)?(?:ref|dir|direction|hem|hemisphere|ns)|ns",))
 EAST_WEST = Quantity("E/W", (f"{_OF}long?(?:itude)?(?:ref|dir|direction|hem|hemisphere|ew)|ew",))
