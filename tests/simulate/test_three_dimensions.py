@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 
 from tilemosaic import simulate
 from tilemosaic.geometry.matrices import project
+from tilemosaic.geometry.sensor import Intrinsics
 from tilemosaic.readers.opening import open_frames
 
 HILLS = simulate.Seabed(relief=0.12)
@@ -63,6 +64,30 @@ def test_a_tilted_camera_sees_hills_through_its_lens():
     middle = project(survey.transform[2], np.array([[127.5, 95.5]]))[0] * survey.map_unit
     axis = survey.rotation[2, :, 2]
     assert_allclose(middle, (x, y) - axis[:2] / axis[2] * survey.position[2, 2])
+
+
+@pytest.mark.parametrize("kind", ["sonar", "camera"])
+def test_the_products_projection_finds_what_the_rays_met(kind):
+    if kind == "sonar":
+        survey = simulate.sonar_survey(simulate.hover(3), scene=HILLS, roll=6, pitch=3, **CLEAN)
+        rotation, lens, y = survey.rotation[2], Intrinsics(), np.arange(-2, 0, 0.01)
+    else:
+        survey = simulate.camera_survey(
+            3, lines=1, scene=HILLS, tilt=9, wobble=3, distortion=-0.1, noise=0, shading=0
+        )
+        right, down, view = survey.rotation[2].T
+        rotation, lens = np.c_[right, view, -down], Intrinsics(256, 127.5, 95.5, -0.1)
+        y = np.arange(0, 1.5, 0.01)
+    x, y = np.meshgrid(survey.position[2, 0] + np.arange(-0.4, 0.4, 0.01), y)
+    sensor, offsets = (
+        survey.frames.sensor(2),
+        np.dstack([x, y, HILLS.height(x, y)]) - survey.position[2],
+    )
+    columns, rows = np.moveaxis(
+        sensor.image_of(offsets @ sensor.measuring_axes(rotation), lens), -1, 0
+    )
+    shift, likeness = best_shift(survey.frames[2].samples, columns, rows, HILLS.sample(x, y))
+    assert (shift, likeness > 0.9) == (0, True)
 
 
 def test_recorded_attitude_has_the_signs_of_the_frame_table(tmp_path):

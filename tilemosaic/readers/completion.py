@@ -67,7 +67,7 @@ def _calibrated(
             f"it describes pictures, but {name} carries its own geometry. Remove [fan], "
             "[polar], [camera], mask and metres_per_pixel."
         )
-    if options.crop and isinstance(sensor, Polar):
+    if options.crop and sensor.reach < math.inf:
         raise InputError(f"{name}: --crop is for pictures. For polar data, use --range.")
     if not sensor.valid.any():
         raise InputError(
@@ -76,7 +76,7 @@ def _calibrated(
         )
     if file.decibels is not None:
         sensor = replace(sensor, decibels=file.decibels)
-    return _mirrored(sensor, treatment) if file.mirrored else (sensor, treatment)
+    return sensor.mirrored() if file.mirrored else sensor, replace(treatment, mirror=file.mirrored)
 
 
 def _outlined(
@@ -185,18 +185,6 @@ def _as_polar(picture: Raster, file: SensorFile) -> Calibrated:
         shape=(rows, beams), start=near + step / 2, step=step, bearings=tuple(bearings.tolist())
     )
     return sensor, Treatment(bands=1, transpose=transpose, flip_rows=nearest in ("bottom", "right"))
-
-
-def _mirrored(sensor: Sensor, treatment: Treatment) -> Calibrated:
-    if isinstance(sensor, Polar):
-        sensor = replace(sensor, bearings=tuple(-bearing for bearing in sensor.bearings[::-1]))
-    elif isinstance(sensor, Raster):
-        fan = sensor.fan and Fan(
-            apex=(sensor.shape[1] - 1 - sensor.fan.apex[0], sensor.fan.apex[1]),
-            direction=-sensor.fan.direction,
-        )
-        sensor = replace(sensor, fan=fan).masked(sensor.valid[:, ::-1])
-    return sensor, replace(treatment, mirror=True)
 
 
 def _with_times(frames: Frames, file: SensorFile) -> np.ndarray:

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from tilemosaic.errors import InputError
 from tilemosaic.geometry.frame import Frame
 from tilemosaic.geometry.navigation import Mounting
-from tilemosaic.geometry.sensor import Polar, Sensor
+from tilemosaic.geometry.sensor import Sensor
 from tilemosaic.readers.options import Origin
 from tilemosaic.readers.treatment import Treatment
 
@@ -237,9 +237,7 @@ class Frames(Sequence[Frame]):
 
 @lru_cache(maxsize=64)
 def _at_altitude(sensor: Sensor, altitude: float) -> Sensor:
-    return (
-        replace(sensor, altitude=altitude) if altitude > 0 and isinstance(sensor, Polar) else sensor
-    )
+    return sensor.at_altitude(altitude) if altitude > 0 else sensor
 
 
 def _hashes(texts: list[str]) -> np.ndarray:

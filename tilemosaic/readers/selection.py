@@ -90,10 +90,7 @@ def _in_range(frames: Frames, index: int, near: float, far: float) -> tuple[Sens
 
 
 def _at_altitude(frames: Frames, altitude: float) -> Frames:
-    reach = max(
-        sensor.start + sensor.step * (sensor.shape[0] - 1) if isinstance(sensor, Polar) else np.inf
-        for sensor in frames.sensors
-    )
+    reach = max(sensor.reach for sensor in frames.sensors)
     if altitude >= reach:
         raise InputError(
             f"{frames.source_of(0)}: at --altitude {altitude:g} the surface lies beyond the "

@@ -21,7 +21,7 @@ def wreck_survey() -> Survey:
     turning_in = lines[0] @ similarity(angle=np.pi / 2) @ pan(31, degrees=90)[:-1]
     return sonar_survey(
         np.concatenate([turning_in, lines]),
-        scene=Seabed(relief=0.08, outcrops=0.1),
+        scene=Seabed(relief=0.08, outcrops=0.06),
         roll=1.0,
         pitch=1.0,
         heave=0.03,

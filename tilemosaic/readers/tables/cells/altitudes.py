@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from tilemosaic.geometry.sensor import Polar
 from tilemosaic.readers.frames import Frames
 from tilemosaic.readers.tables.cells.numbers import numbers
 from tilemosaic.readers.tables.quantities import ALTITUDE, squeezed
@@ -11,11 +10,7 @@ from tilemosaic.readers.tables.table import Column, Table
 
 def sonar_reach(frames: Frames) -> np.ndarray:
     """The slant range, in metres, at which each frame ends; infinite for pictures."""
-    reach = [
-        sensor.start + sensor.step * sensor.shape[0] if isinstance(sensor, Polar) else np.inf
-        for sensor in frames.sensors
-    ]
-    return np.array(reach)[frames.table["sensor"]]
+    return np.array([sensor.reach for sensor in frames.sensors])[frames.table["sensor"]]
 
 
 def logged_altitudes(table: Table, frames: Frames, *, geographic: bool) -> np.ndarray:
