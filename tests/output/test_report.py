@@ -2,13 +2,15 @@ import numpy as np
 import pytest
 
 from tests.output.conftest import MARKUP
-from tests.output.stores import PIXEL, frame_table, layout_of, make_store, noise
+from tests.output.stores import CRS, PIXEL, frame_table, layout_of, make_store, noise
 from tilemosaic.output.report import report
-from tilemosaic.output.report.findings import Coverage, findings, ranges_text
+from tilemosaic.output.report.coverage import Coverage
+from tilemosaic.output.report.doubts import doubts
+from tilemosaic.output.sheets import sheets_of
 from tilemosaic.output.track import Track
+from tilemosaic.output.wording import ranges_text
 
 BOXES = [(x, 0, x + 4, 4) for x in range(100)]
-FINISHED = {"complete": True}
 LOCAL = {"georeferenced": np.zeros(100, bool)}
 
 
@@ -17,11 +19,12 @@ def test_the_report_stands_alone_and_keeps_names_as_text(sonar, tmp_path, page):
     page.goto((tmp_path / "report.html").as_uri())
     assert page.inner_text("h1") == f"{MARKUP}.zarr"
     frames, text = len(sonar.transform), page.inner_text("body")
-    assert f"3 of {frames} frames had no pose" in text
-    assert f"{frames - 3} to {frames - 1}\t{sonar.recording}" in text
-    assert page.evaluate("[...document.images].map((each) => each.naturalWidth > 0)") == [True] * 4
+    assert f"{sonar.recording}\t{frames - 3} to {frames - 1}" in text
+    assert page.evaluate("[...document.images].every((each) => each.naturalWidth > 0)")
     bar, picture = (page.locator(part).first.bounding_box() for part in (".scale i", ".sheet img"))
-    metres = bar["width"] / picture["width"] * sonar.store.layout.grid.window.width * 0.01
+    metres = (
+        bar["width"] / picture["width"] * page.evaluate("document.images[0].naturalWidth") * 0.01
+    )
     assert float(page.inner_text(".scale").split()[0]) == pytest.approx(metres, rel=0.01)
 
 
@@ -36,9 +39,8 @@ def test_an_unfinished_report_says_so_first(tmp_path):
 
 def test_coverage_counts_the_pixels_and_the_frames(tmp_path):
     store = make_store(tmp_path / "m.zarr", layout_of((512, 512)), {(250, 3): noise((50, 70))})
-    coverage = Coverage.of(store)
-    assert (coverage.area, coverage.frames) == pytest.approx((50 * 70 * PIXEL**2, 4))
-    assert coverage.thin == 0
+    coverage = Coverage.of(sheets_of(store, "mosaic")[0], Track.of(store))
+    assert coverage.area == pytest.approx(50 * 70 * PIXEL**2)
 
 
 @pytest.mark.parametrize(
@@ -60,7 +62,7 @@ def test_coverage_counts_the_pixels_and_the_frames(tmp_path):
 )
 def test_each_doubt_is_named_and_no_other(boxes, columns, expected):
     track = Track(frame_table(boxes, **columns), metric=True, inputs=[])
-    found = findings(FINISHED, track, Coverage(area=1, frames=9, thin=0))
+    found = doubts(track, CRS if track.table["georeferenced"].any() else None, 0, checked=False)
     assert len(found) == len(expected)
     assert all(words in each.headline for words, each in zip(expected, found, strict=True))
 

@@ -1,4 +1,3 @@
-import io
 import json
 import threading
 from contextlib import ExitStack, closing
@@ -6,7 +5,6 @@ from http.client import HTTPConnection
 
 import numpy as np
 import pytest
-from PIL import Image
 from playwright.sync_api import expect
 
 from tests.output.conftest import MARKUP
@@ -14,8 +12,8 @@ from tests.output.stores import fill_sums, laid_out, layout_of, make_store, nois
 from tilemosaic.errors import InputError
 from tilemosaic.geometry.frame import Frame
 from tilemosaic.geometry.matrices import project
+from tilemosaic.output.raw_frames import frame_picture, sightings_of
 from tilemosaic.output.track import Track
-from tilemosaic.output.viewer.raw_frames import frame_picture, frames_at
 from tilemosaic.output.viewer.server import serve
 from tilemosaic.readers.frames import Frames
 from tilemosaic.store.storage import Disk
@@ -94,7 +92,7 @@ def test_the_page_follows_a_run_from_its_start_to_its_end(tmp_path, started, pag
     store.create()
     store.write_note("progress", {"stage": "tracking", "done": 1, "total": 4})
     page.goto(started(store).url)
-    expect(page.locator("#status")).to_have_text("Not finished: tracking, 1 of 4")
+    expect(page.locator("#status")).to_contain_text("The run has stopped: tracking, 1 of 4")
 
     laid_out(tmp_path / "m.zarr", layout)
     for done in (1, 2):
@@ -115,17 +113,17 @@ def test_the_mark_in_a_raw_frame_is_on_the_sample_that_saw_the_spot(request, mon
     samples[70, 8] = 255
     monkeypatch.setattr(Frames, "__getitem__", lambda *_: Frame(samples, sensor))
     spot = project(track.table["transform"][2], sensor.to_plane([8], [70]))[0]
-    (seen,) = (each for each in frames_at(track, *spot, None)["frames"] if each["frame"] == 2)
-    picture = np.array(Image.open(io.BytesIO(frame_picture(track, 2))))[..., 0]
+    (seen,) = (each for each in sightings_of(track, spot) if each.row == 2)
+    picture = frame_picture(track, 2)[..., 0]
     brightest = np.average(np.argwhere(picture), axis=0, weights=picture[picture > 0]) + 0.5
-    np.testing.assert_allclose(np.multiply(seen["mark"][::-1], picture.shape), brightest, atol=0.5)
+    np.testing.assert_allclose(np.multiply(seen.mark[::-1], picture.shape), brightest, atol=0.5)
     assert brightest[1] < picture.shape[1] / 2  # a low column is on the left: no mirror
 
 
 def test_frames_see_exactly_the_spots_that_have_weight(sonar):
     track, weight = Track.of(sonar.store), sonar.store.dataset().weight[::90, ::90].load()
     seen = [
-        [bool(frames_at(track, x, y, None)["frames"]) for x in weight.x.values]
+        [bool(sightings_of(track, np.array([x, y]))) for x in weight.x.values]
         for y in weight.y.values
     ]
     assert 0.2 < np.mean(seen) < 0.9

@@ -2,15 +2,17 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
 
 from tilemosaic.geometry.grid import Tiling, Window
 from tilemosaic.output.sheets import Sheet
+from tilemosaic.store.layer import Layer, write_tiles
 
 Box = tuple[float, float, float, float]  # the least x and y, and the greatest, on the map
 Parts = Iterable[tuple[np.ndarray, Window]]  # the values of tiles, each with its tile
@@ -58,6 +60,10 @@ class Cutout:
         """Map positions (..., 2) as columns and rows, counted from the outer corner."""
         return (points - self.corner) / self.step
 
+    def to_map(self, pixels: np.ndarray) -> np.ndarray:
+        """The inverse of `to_pixels`."""
+        return self.corner + pixels * np.array(self.step)
+
     def window_of(self, box: Box) -> Window:
         """The pixels that a part of the map touches, even beyond the cutout."""
         low, high = np.sort(self.to_pixels(np.reshape(box, (2, 2))), axis=0)
@@ -69,6 +75,9 @@ class Cutout:
         (x, y), (across, down) = self.corner, self.step
         corner = x + across * window.left, y + down * window.top
         return replace(self, corner=corner, shape=window.shape)
+
+    def without(self, boxes: Iterable[Box]) -> Self:
+        return replace(self, hidden=(*self.hidden, *boxes))
 
     def coarser(self, factor: float) -> Self:
         """From the same corner, in pixels `factor` times as large."""
@@ -108,20 +117,30 @@ class Cutout:
 
     def blocks(self) -> Iterator[tuple[Window, np.ndarray]]:
         """The blocks that hold data, with their values (bands, rows, columns)."""
-        for block, tiles in self.occupied.items():
-            values = self.read(block, tiles)
+        for block in self.occupied:
+            values = self.read(block)
             if not np.isnan(values).all():
                 yield block, values
 
-    def read(self, window: Window, tiles: Sequence[Window]) -> np.ndarray:
-        """The values of a window, from those tiles of `sheet` that reach it."""
+    def read(self, window: Window) -> np.ndarray:
+        """The values (bands, rows, columns) of any window."""
         parts = (
-            (values, tile) for tile in tiles if (values := self.sheet.read_tile(tile)) is not None
+            (values, tile)
+            for tile in self.tiles_under(window)
+            if (values := self.sheet.read_tile(tile)) is not None
         )
         result = (self._copied if self._shares_pixels else self._averaged)(window, parts)
         for box in self.hidden:
             result[:, *self.window_of(box).overlap(window).within(window)] = np.nan
         return result
+
+    def tiles_under(self, window: Window) -> list[Window]:
+        """The occupied tiles of `sheet` that reach a window."""
+        blocks = (
+            block.overlap(self.window) for block in Tiling(self.window, BLOCK).tiles_in(window)
+        )
+        tiles = {tile for block in blocks for tile in self.occupied.get(block, ())}
+        return [tile for tile in sorted(tiles) if min(self._reach(tile).overlap(window).shape)]
 
     @cached_property
     def _shares_pixels(self) -> bool:
@@ -164,6 +183,15 @@ class Cutout:
         seen = np.isfinite(values)
         both = np.stack([np.where(seen, values, 0), seen])
         return _between(_between(both, rows).swapaxes(-1, -2), columns).swapaxes(-1, -2)
+
+
+def fill_overviews(pyramid: list[Layer]) -> None:
+    """Write each layer of a pyramid as the half of the one before."""
+    for below, above in pairwise(pyramid):
+        halved, tiling = Cutout.whole((Sheet(below),)).coarser(2), below.tiling
+        parents = {(row // 2, column // 2) for row, column in map(tiling.index_of, below.stored())}
+        for tile in (above.tiling.tile_at(*index) for index in sorted(parents)):
+            write_tiles([(above, tile, halved.read(tile))])
 
 
 def _between(values: np.ndarray, edges: np.ndarray) -> np.ndarray:

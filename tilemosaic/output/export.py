@@ -1,20 +1,17 @@
 """Hand a mosaic over to other programs. Each writer is imported only when it is needed."""
 
-import math
 import os
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
 
 from tilemosaic.errors import InputError
-from tilemosaic.output.cutout import Box, Cutout
+from tilemosaic.output.cutout import Box
 from tilemosaic.output.destination import delivered
-from tilemosaic.output.painting import Painter, limits_of, palette, sample_of
-from tilemosaic.output.selection import at_resolution, georeferenced_part, in_window
-from tilemosaic.output.sheets import layout_of, sheets_of, unfinished
-from tilemosaic.output.track import Track
-from tilemosaic.store.store import Store
+from tilemosaic.output.formats.exporter import Exporter, Options
+from tilemosaic.output.sheets import unfinished
+from tilemosaic.output.sources import Source, opened
 
 KINDS = {
     ".tif": "GeoTIFF",
@@ -22,169 +19,125 @@ KINDS = {
     ".png": "PNG",
     ".jpg": "JPEG",
     ".jpeg": "JPEG",
+    ".pdf": "PDF",
+    ".kmz": "KMZ",
     ".nc": "NetCDF",
     ".ome.zarr": "OME-Zarr",
     ".csv": "CSV",
     ".geojson": "GeoJSON",
 }
 REGION, LOOK = ("layer", "window", "resolution"), ("eight_bit", "stretch", "colour_map")
-OPTIONS_OF = {
-    "GeoTIFF": REGION + LOOK,
-    "PNG": REGION + LOOK,
-    "JPEG": REGION + LOOK,
-    "NetCDF": REGION,
-    "OME-Zarr": REGION,
+WRITERS = {  # with the options that each takes
+    "GeoTIFF": (Exporter.geotiff, REGION + LOOK),
+    "PNG": (Exporter.picture, (*REGION, *LOOK, "world_file", "figure")),
+    "JPEG": (Exporter.picture, (*REGION, *LOOK, "world_file")),
+    "PDF": (Exporter.figure, (*REGION, *LOOK, "figure", "title")),
+    "a figure": (Exporter.figure, (*REGION, *LOOK, "figure", "title")),
+    "KMZ": (Exporter.kmz, (*REGION, *LOOK, "title")),
+    "NetCDF": (Exporter.netcdf, REGION),
+    "OME-Zarr": (Exporter.ome_zarr, REGION),
+    "CSV": (Exporter.csv, ()),
+    "GeoJSON": (Exporter.geojson, ()),
 }
 
 
-@dataclass(frozen=True)
-class _Options:
-    layer: str = "mosaic"
-    window: Box | None = None
-    resolution: float | None = None
-    eight_bit: bool = False
-    stretch: tuple[float, float] | None = None
-    colour_map: str | None = None
-
-    @property
-    def given(self) -> list[str]:
-        return [
-            field.name
-            for field in fields(self)
-            if not np.array_equal(getattr(self, field.name), np.asarray(field.default))
-        ]
-
-
 def export(
-    store: Store | str | os.PathLike[str],
+    store: Source,
     output: str | os.PathLike[str],
     *,
-    layer: str = "mosaic",
+    layer: str | None = None,
     window: Box | None = None,
     resolution: float | None = None,
-    eight_bit: bool = False,
+    eight_bit: bool | None = None,
     stretch: tuple[float, float] | None = None,
     colour_map: str | None = None,
+    figure: bool = False,
+    title: str | None = None,
+    world_file: bool | None = None,
     overwrite: bool = False,
 ) -> list[str]:
-    """Write a finished store as the kind of file that `output` names. Returns notes for the user.
+    """Write a finished mosaic or comparison as the kind of file that `output` names.
 
-    `window` (xmin, ymin, xmax, ymax) and `resolution` are in the map's units. `stretch` gives the
-    values shown as black and white. It, `colour_map` and `eight_bit` each make a GeoTIFF 8-bit.
+    Parameters
+    ----------
+    store : path, address or xarray.Dataset
+        A store; or what `run`, `refine` or `compare` returned, or a window of that.
+    output : path
+        Ends in ``.tif``, ``.png``, ``.jpg``, ``.pdf``, ``.kmz``, ``.nc``, ``.ome.zarr``, ``.csv``
+        or ``.geojson``. The last two hold the frames, or a comparison's changed patches.
+    layer : str, optional
+        ``mosaic`` (the default), ``fused``, ``std_error``, ``weight``, ``weighted_sum``,
+        ``height`` or ``relief``. Of a comparison: ``change`` (the default), ``significance``,
+        ``before`` or ``after``.
+    window : (xmin, ymin, xmax, ymax), optional
+        A part of the map, in its units.
+    resolution : float, optional
+        The size of a pixel, in the map's units. A pixel is the mean of the data that it covers.
+    eight_bit : bool, optional
+        True stretches a GeoTIFF to 8 bits, and False keeps float32. By default, a mosaic of 8-bit
+        photographs is rounded to their own levels, and anything else is float32.
+    stretch : (low, high), optional
+        The values shown as black and as white.
+    colour_map : {"grey", "amber", "viridis", "plasma", "diverging"}, optional
+        For a layer of one band. This and `stretch` each make a GeoTIFF 8-bit.
+    figure : bool
+        Lay a PNG out as a PDF is: with a title, grid, scale bar, north arrow and the findings.
+    title : str, optional
+        Of a figure or a KMZ. It makes a PNG a figure.
+    world_file : bool, optional
+        Whether to write a world file beside a PNG or JPEG. By default, if the mosaic has a CRS.
+    overwrite : bool
+        Replace `output` if it exists. The store's own inputs are never replaced.
+
+    Returns
+    -------
+    list of str
+        Notes on what was left out or changed, as the command prints them.
+
+    Raises
+    ------
+    InputError
+        If the store is unfinished or damaged, an option does not suit the kind of file, or the
+        file cannot be written.
+
+    Examples
+    --------
+    >>> import tilemosaic
+    >>> from tilemosaic import simulate
+    >>> survey = simulate.camera_survey(frames=2, lines=1, shape=(48, 64))
+    >>> ds = tilemosaic.run(survey.frames, "survey.zarr", poses=survey.poses, refine="none")
+    >>> tilemosaic.export(ds, "survey.png", colour_map="amber")
+    []
     """
-    store = store if isinstance(store, Store) else Store.open(store)
-    options = _Options(layer, window, resolution, eight_bit, stretch, colour_map)
+    options = Options(
+        layer, window, resolution, eight_bit, stretch, colour_map, figure, title, world_file
+    )
     kind = _kind_of(output, options)
-    if not store.complete:
-        raise unfinished(store)
-    with delivered(output, store, overwrite=overwrite) as draft:
-        if kind in ("PNG", "JPEG"):
-            return _picture(draft, store, kind, options)
-        if kind in ("GeoTIFF", "NetCDF"):
-            return _gis_raster(draft, store, kind, options)
-        if kind == "OME-Zarr":
-            return _ome_zarr(draft, store, options)
-        return _poses(draft, store) if kind == "CSV" else _geojson(draft, store)
+    with opened(store) as (readable, origin):
+        if not (readable.complete and origin.complete):
+            raise unfinished(origin)
+        exporter = Exporter(readable, options)
+        write = WRITERS[kind][0]
+        sidecars = exporter.sidecars(Path(output).name) if write is Exporter.picture else []
+        with delivered(output, origin, overwrite=overwrite, sidecars=sidecars) as draft:
+            return write(exporter, draft)
 
 
-def _kind_of(output: str | os.PathLike[str], options: _Options) -> str:
+def _kind_of(output: str | os.PathLike[str], options: Options) -> str:
     name = Path(output).name.lower()
     kind = next((kind for ending, kind in KINDS.items() if name.endswith(ending)), None)
     if kind is None:
         raise InputError(
             f"{name}: the name does not say what to write. End it in one of {' '.join(KINDS)}."
         )
-    for option in options.given:
-        if option not in OPTIONS_OF.get(kind, ()):
-            flag = option.replace("_", "-")
+    if kind == "PNG" and (options.figure or options.title is not None):
+        kind = "a figure"
+    defaults = {"layer": "mosaic", "eight_bit": False, "world_file": False}  # these ask for nothing
+    for field in fields(options):
+        value = getattr(options, field.name)
+        if field.name in WRITERS[kind][1] or value is field.default:
+            continue
+        if not np.array_equal(value, np.asarray(defaults.get(field.name))):
+            flag = field.name.replace("_", "-").replace("eight-", "8")
             raise InputError(f"{name}: --{flag} has no meaning for {kind}. Leave it out.")
     return kind
-
-
-def _picture(path: Path, store: Store, kind: str, options: _Options) -> list[str]:
-    from tilemosaic.output.formats.picture import LONGEST_SIDE, MOST_PIXELS, write_picture
-
-    asked = _selected(Cutout.whole(sheets_of(store, options.layer)), options)
-    cutout = asked.fitted(LONGEST_SIDE, MOST_PIXELS)
-    write_picture(path, _painter(cutout, options).picture(cutout), kind.lower())
-    if cutout.shape == asked.shape:
-        return []
-    return [
-        f"{asked.shape[1]:,} x {asked.shape[0]:,} pixels are too many for a {kind}, so it is "
-        f"scaled down to {cutout.shape[1]:,} x {cutout.shape[0]:,}. "
-        "For every pixel, export a --window or a .tif."
-    ]
-
-
-def _gis_raster(path: Path, store: Store, kind: str, options: _Options) -> list[str]:
-    layout, track = layout_of(store), Track.of(store)
-    whole = Cutout.whole(sheets_of(store, options.layer))
-    cutout = _selected(georeferenced_part(whole, track), options)
-    if kind == "NetCDF":
-        from tilemosaic.output.formats.netcdf import write_netcdf
-
-        write_netcdf(path, cutout, options.layer, layout)
-    else:
-        from tilemosaic.output.formats.geotiff import write_geotiff
-
-        painter = _painter(cutout, options) if set(options.given) & set(LOOK) else None
-        write_geotiff(path, cutout, layout.crs, painter)
-    return _gis_notes(track, layout.crs)
-
-
-def _ome_zarr(path: Path, store: Store, options: _Options) -> list[str]:
-    from tilemosaic.output.formats.ome_zarr import write_ome_zarr
-
-    cutout = _selected(Cutout.whole(sheets_of(store, options.layer)), options)
-    write_ome_zarr(path, cutout, options.layer, _painter(cutout, options))
-    return []
-
-
-def _poses(path: Path, store: Store) -> list[str]:
-    from tilemosaic.output.formats.poses_csv import write_poses
-
-    write_poses(path, store.frames())
-    return []
-
-
-def _geojson(path: Path, store: Store) -> list[str]:
-    from tilemosaic.output.formats.geojson import write_geojson
-
-    track, crs = Track.of(store), layout_of(store).crs
-    return write_geojson(path, track, crs) + _gis_notes(track, crs)
-
-
-def _selected(cutout: Cutout, options: _Options) -> Cutout:
-    if options.window is not None:
-        cutout = in_window(cutout, options.window)
-    if options.resolution is not None:
-        cutout = at_resolution(cutout, options.resolution)
-    if not cutout.occupied:
-        raise InputError("No frame saw this part of the map. Choose another --window.")
-    return cutout
-
-
-def _painter(cutout: Cutout, options: _Options) -> Painter:
-    colour_map = options.colour_map or "grey"
-    palette(colour_map)  # refuses an unknown name before any work
-    if options.colour_map and cutout.bands > 1:
-        raise InputError("This layer has colours of its own. Leave out --colour-map.")
-    low, high = limits_of(sample_of(cutout)) if options.stretch is None else options.stretch
-    if not -math.inf < low < high < math.inf:
-        raise InputError(f"--stretch {low:g} {high:g} is no range. Give the lower value first.")
-    return Painter(low, high, colour_map)
-
-
-def _gis_notes(track: Track, crs: str | None) -> list[str]:
-    if not crs:
-        axes = "metres" if track.metric else "pixels with y downwards, which a GIS shows flipped"
-        return [
-            f"The mosaic is not georeferenced: its coordinates are local {axes}. "
-            "To place it on the Earth, make it with --nav."
-        ]
-    if apart := int(track.apart.sum()):
-        return [
-            f"Frames in segments that are not georeferenced are left out ({apart:,} of them). "
-            "A .png and the viewer show them."
-        ]
-    return []

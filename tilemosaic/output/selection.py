@@ -37,13 +37,15 @@ def at_resolution(cutout: Cutout, resolution: float) -> Cutout:
     return cutout.coarser(resolution / pixel)
 
 
+def apart_boxes(track: Track) -> list[Box]:
+    """Around each segment that was laid apart, whose coordinates mean nothing."""
+    segment = track.table["segment"]
+    return [track.box_around(segment == number) for number in np.unique(segment[track.apart])]
+
+
 def georeferenced_part(cutout: Cutout, track: Track) -> Cutout:
-    """Without the segments that were laid apart, whose coordinates mean nothing."""
-    apart, segment = track.apart, track.table["segment"]
-    if not apart.any():
+    if not track.apart.any():
         return cutout
     kept = cutout.window_of(track.box_around(track.table["georeferenced"])).overlap(cutout.window)
-    boxes = (track.box_around(segment == number) for number in np.unique(segment[apart]))
-    hidden = tuple(box for box in boxes if min(cutout.window_of(box).overlap(kept).shape))
     # The store's overviews may have mixed the two kinds, so only the full size is read.
-    return replace(cutout.cropped(kept), sheets=cutout.sheets[:1], hidden=hidden)
+    return replace(cutout.cropped(kept), sheets=cutout.sheets[:1]).without(apart_boxes(track))

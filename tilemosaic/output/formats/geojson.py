@@ -1,72 +1,45 @@
-"""The track and the footprints as GeoJSON, written one feature at a time."""
+"""GeoJSON, written one feature at a time."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
+from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import shapely
+import shapely.affinity
 
-from tilemosaic.errors import InputError
-from tilemosaic.output.track import Track
+from tilemosaic.output.earth import unwrapped_degrees
 
-Feature = tuple[shapely.Geometry, dict[str, Any]]  # on the map, with its properties
+Properties = dict[str, str | float | None]
+Feature = tuple[shapely.Geometry | None, Properties]  # on the map
 DECIMALS = 9  # a tenth of a millimetre, in degrees
 
 
-def write_geojson(path: Path, track: Track, crs: str | None) -> list[str]:
-    """In longitude and latitude if there is a CRS, and otherwise on the map. Returns notes."""
-    rows = np.flatnonzero(track.placed & ~track.apart)
-    features, notes = _lines(track), []
-    try:
-        features = chain(features, _outlines(track, rows, track.footprints(rows).polygons()))
-    except InputError as error:
-        notes.append(f"The footprints are left out, since they need the raw frames. {error}")
-    convert = _to_degrees(crs) if crs else np.asarray
+def write_geojson(path: Path, features: Iterable[Feature], crs: str | None) -> None:
+    """In longitude and latitude if there is a CRS, and otherwise on the map."""
     with path.open("w", encoding="utf-8") as file:
         file.write('{"type": "FeatureCollection", "features": [')
         for number, (shape, properties) in enumerate(features):
-            moved = shapely.transform(shape, lambda points: convert(points).round(DECIMALS))
-            geometry = shapely.geometry.mapping(shapely.orient_polygons(moved))
+            geometry = None if shape is None else shapely.geometry.mapping(_as_written(shape, crs))
             feature = {"type": "Feature", "properties": properties, "geometry": geometry}
             file.write(f"{',' if number else ''}\n{json.dumps(feature)}")
         file.write("\n]}\n")
-    return notes
 
 
-def _to_degrees(crs: str) -> Callable[[np.ndarray], np.ndarray]:
-    import pyproj
-
-    transformer = pyproj.Transformer.from_crs(crs, "OGC:CRS84", always_xy=True)
-    return lambda points: np.column_stack(transformer.transform(*points.T.tolist()))
-
-
-def _lines(track: Track) -> Iterator[Feature]:
-    frame, segment, apart = track.table["frame"], track.table["segment"], track.apart
-    for run in track.runs():
-        if not apart[run[0]]:
-            points = track.positions[run]
-            yield (
-                shapely.LineString(points) if len(run) > 1 else shapely.Point(points[0]),
-                {
-                    "kind": "track",
-                    "segment": int(segment[run[0]]),
-                    "first_frame": int(frame[run[0]]),
-                    "last_frame": int(frame[run[-1]]),
-                },
-            )
+def _as_written(shape: shapely.Geometry, crs: str | None) -> shapely.Geometry:
+    if crs:
+        shape = _cut_at_antimeridian(shapely.transform(shape, partial(unwrapped_degrees, crs=crs)))
+    return shapely.orient_polygons(shapely.transform(shape, lambda at: at.round(DECIMALS)))
 
 
-def _outlines(
-    track: Track, rows: np.ndarray, batches: Iterable[tuple[np.ndarray, np.ndarray]]
-) -> Iterator[Feature]:
-    table = track.table
-    for positions, corners in batches:
-        for row, polygon in zip(rows[positions], shapely.polygons(corners), strict=True):
-            properties: dict[str, Any] = {"kind": "footprint", "source": str(table["source"][row])}
-            for name in ("frame", "index", "segment", "time", "quality"):
-                value = table[name][row]
-                properties[name] = value.item() if np.isfinite(value) else None
-            yield polygon, properties
+def _cut_at_antimeridian(shape: shapely.Geometry) -> shapely.Geometry:
+    """RFC 7946, section 3.1.9: uncut, a shape there is drawn the long way round the Earth."""
+    west, _, east, _ = shape.bounds
+    if west >= -180 and east <= 180:
+        return shape
+    parts = [
+        shapely.affinity.translate(part, -turn)
+        for turn in (-360, 0, 360)
+        for part in shapely.get_parts(shapely.clip_by_rect(shape, turn - 180, -91, turn + 180, 91))
+    ]
+    return (shapely.MultiPolygon if shape.area else shapely.MultiLineString)(parts)

@@ -39,9 +39,10 @@ def _metadata(levels: list[Cutout], name: str, painter: Painter) -> dict[str, An
         for number, level in enumerate(levels)
     ]
     limits = {"min": painter.low, "max": painter.high, "start": painter.low, "end": painter.high}
+    grey = {f"{name} {band + 1}" if colour else name: "FFFFFF" for band in range(levels[0].bands)}
     channels = [
         {"label": label, "color": code, "window": limits, "active": True}
-        for label, code in (RGB if colour else {name: "FFFFFF"}).items()
+        for label, code in (RGB if levels[0].bands == 3 else grey).items()
     ]
     pyramid = {"name": name, "type": "mean", "axes": axes, "datasets": datasets}
     return {"version": "0.5", "multiscales": [pyramid], "omero": {"channels": channels}}

@@ -1,113 +1,112 @@
-"""The report's maps and its chart, as numbers and pictures for the page to draw."""
+"""The report's maps, close-ups and chart, as numbers and pictures for the page to draw."""
 
-import base64
-import io
-import math
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
 
-from tilemosaic.geometry.grid import Window
+from tilemosaic.errors import InputError
 from tilemosaic.output.cutout import Cutout
-from tilemosaic.output.painting import Painter, limits_of, palette, sample_of
-from tilemosaic.output.report.findings import poorly_matched
-from tilemosaic.output.sheets import sheets_of
+from tilemosaic.output.findings.finding import Finding
+from tilemosaic.output.painting import Painter
+from tilemosaic.output.raw_frames import best_sighting, frame_picture
+from tilemosaic.output.report.doubts import poorly_matched
+from tilemosaic.output.report.plates import Panel, Plate, data_url, upright_axes
+from tilemosaic.output.report.tables import frame_text
+from tilemosaic.output.sheets import PICTURES, sheets_of
 from tilemosaic.output.track import Track
+from tilemosaic.output.wording import ranges_text
 from tilemosaic.store.store import Store
 
-LARGE, SMALL = 2000, 1000  # the longest sides of the pictures
-DETAIL = (560, 1000)  # rows and columns of the close-up of a mosaic that is too large to show
-CHART_BARS = 300
+LARGE, SMALL, SNAPSHOT = 2000, 1000, 480  # the longest sides of the pictures
+DETAIL = np.array([1000, 560])  # columns and rows of the close-up of a mosaic too large to show
+CONTEXT = 240  # pixels of mosaic across the snapshot of a small target
+CHART_BARS, NUMBERED, MOST_MARKS = 300, 7, 40
 
 
-@dataclass(frozen=True)
-class Map:
-    cutout: Cutout
-    painter: Painter
-
-    @classmethod
-    def from_zero(cls, whole: Cutout, colour_map: str) -> Self:
-        """A small map of a quantity that is never negative."""
-        return cls(whole.fitted(SMALL), Painter(0, limits_of(sample_of(whole))[1], colour_map))
-
-    def address(self) -> str:
-        """The picture itself, as a data URL."""
-        file = io.BytesIO()
-        picture = Image.fromarray(self.painter.picture(self.cutout))
-        picture.save(file, "webp", quality=90, method=2)
-        return f"data:image/webp;base64,{base64.b64encode(file.getvalue()).decode()}"
-
-    def ramp(self) -> str:
-        """Its colours from low to high, for a CSS gradient."""
-        colours = palette(self.painter.colour_map)[::17]
-        return ", ".join(f"#{colour.tobytes().hex()}" for colour in colours)
-
-    def scale_bar(self) -> tuple[float, float]:
-        """A round length on the map, and its share of the picture's width."""
-        width = self.cutout.shape[1] * self.cutout.step[0]
-        decade = 10.0 ** math.floor(math.log10(width / 3))
-        length = decade * max(
-            digit for digit in (1, 2, 5) if digit == 1 or digit * decade < width / 3
-        )
-        return length, length / width
-
-    def path(self, points: list) -> str:
-        """Map positions as the points of an SVG line over the picture."""
-        return " ".join(f"{x:.1f},{y:.1f}" for x, y in self.cutout.to_pixels(np.array(points)))
+def plate_of(store: Store, layer: str, panels: list[Panel], side: int) -> Plate:
+    whole = Cutout.whole(sheets_of(store, layer, painted=True))
+    acoustic = layer in PICTURES and bool(store.attributes.get("acoustic"))
+    return Plate(panels, whole, Painter.suiting(layer, whole, acoustic=acoustic), side)
 
 
-def maps_of(store: Store) -> dict[str, Map]:
-    """The mosaic, large and small; its weight and error; and a close-up if it needs one."""
-    shown = "mosaic" if store.complete else "fused"
-    mosaic, weight, error = (
-        Cutout.whole(sheets_of(store, name)) for name in (shown, "weight", "std_error")
-    )
-    grey = Painter(*limits_of(sample_of(mosaic)))
-    painter = replace(grey, colour_map="amber") if store.attributes.get("acoustic") else grey
-    maps = {
-        "mosaic": Map(mosaic.fitted(LARGE), painter),
-        "track": Map(mosaic.fitted(SMALL), grey),
-        "weight": Map.from_zero(weight, "viridis"),
-        "error": Map.from_zero(error, "plasma"),
-    }
-    if max(mosaic.shape) > 2 * LARGE and weight.occupied:
-        maps["detail"] = Map(mosaic.cropped(_well_seen(weight)), painter)
-    return maps
+def detail_of(mosaic: Plate, weight: Cutout) -> Plate | None:
+    """A close-up of the heaviest of some blocks along the track, if the mosaic needs one."""
+    blocks, pixel = list(weight.occupied), weight.step[0]
+    if not blocks or mosaic.panels[0].size.max() < 2 * LARGE * pixel:
+        return None
+    best = max(blocks[:: len(blocks) // 32 + 1], key=lambda block: np.nansum(weight.read(block)))
+    middle = np.array([best.left + best.right, best.top + best.bottom]) // 2
+    panel = Panel(weight.to_map(middle - DETAIL // 2), upright_axes(weight), DETAIL * pixel)
+    return replace(mosaic, panels=[panel])
 
 
-def _well_seen(weight: Cutout) -> Window:
-    """A window of the size `DETAIL`, around the heaviest of some blocks along the track."""
-    blocks = list(weight.occupied)
-    best = max(
-        blocks[:: len(blocks) // 32 + 1],
-        key=lambda block: np.nansum(weight.read(block, weight.occupied[block])),
-    )
-    top, left = best.top + (best.height - DETAIL[0]) // 2, best.left + (best.width - DETAIL[1]) // 2
-    return Window(top, left, *DETAIL).overlap(weight.window)
+def snapshot_of(plate: Plate, points: np.ndarray) -> Plate:
+    """A square close-up of a target, with room around it."""
+    side = max(1.6 * np.ptp(points, axis=0).max(), CONTEXT * plate.whole.step[0])
+    panel = Panel.around(points, upright_axes(plate.whole), side)
+    return replace(plate, panels=[panel], side=SNAPSHOT)
 
 
-def quality_chart(track: Track) -> dict[str, Any] | None:
-    """The median and the worst quality of each stretch of frames; None if none was measured."""
+@dataclass(frozen=True, eq=False)
+class RawFrame:
+    address: str
+    mark: np.ndarray  # as fractions of the picture
+    words: str
+
+
+def raw_frame_of(finding: Finding, track: Track) -> RawFrame | None:
+    with suppress(InputError):
+        if len(finding.points) and (best := best_sighting(track, finding.centre)):
+            picture = data_url(frame_picture(track, best.row, 2 * SNAPSHOT))
+            return RawFrame(picture, best.mark, frame_text(track, best.row))
+    return None
+
+
+class Mark(NamedTuple):
+    """A label on a map."""
+
+    point: np.ndarray
+    text: str
+    kind: str
+
+
+def track_marks(track: Track, doubted: Iterable[tuple[int, int]]) -> list[Mark]:
+    """Frame numbers along the track, and where frames were left out or are in doubt."""
+    placed, frame = np.flatnonzero(track.placed), track.table["frame"]
+    if not len(placed):
+        return []
+
+    def at(number: float) -> np.ndarray:
+        return track.positions[placed[abs(frame[placed] - number).argmin()]]
+
+    numbers = np.unique(frame[placed[np.linspace(0, len(placed) - 1, NUMBERED).astype(int)]])
+    lost = np.flatnonzero(~track.placed)
+    gaps = np.split(lost, np.flatnonzero(np.diff(lost) > 1) + 1) if len(lost) else []
+    faults = [Mark(at(frame[gap[0]]), ranges_text(frame[gap]), "lost") for gap in gaps[:MOST_MARKS]]
+    faults += [Mark(at((a + b) / 2), "", "doubted") for a, b in list(doubted)[:MOST_MARKS]]
+    return [Mark(at(number), str(number), "number") for number in numbers] + faults
+
+
+class Bar(NamedTuple):
+    median: float
+    worst: float
+    poor: bool
+    lost: bool
+
+
+def quality_chart(track: Track) -> tuple[list[Bar], list[tuple[int, float]]] | None:
+    """The quality of each stretch of frames, and some frames with their minutes from the start."""
     quality, frame = np.where(track.placed, track.table["quality"], np.nan), track.table["frame"]
     if np.isnan(quality).all():
         return None
     bars, poor = [], poorly_matched(track)
     for rows in np.array_split(np.arange(len(frame)), min(len(frame), CHART_BARS)):
         measured = quality[rows][np.isfinite(quality[rows])].clip(0, 1)
-        bars.append(
-            {
-                "median": float(np.median(measured)) if measured.size else 0,
-                "worst": float(measured.min()) if measured.size else 0,
-                "poor": poor[rows].any(),
-                "lost": not track.placed[rows].all(),
-            }
-        )
-    ticks = np.linspace(0, len(frame) - 1, 5).round().astype(int)
+        median, worst = np.percentile(measured, [50, 0]).tolist() if measured.size else (0, 0)
+        bars.append(Bar(median, worst, bool(poor[rows].any()), not track.placed[rows].all()))
+    ticks = np.linspace(0, len(frame) - 1, 3).round().astype(int)
     minutes = (track.table["time"][ticks] - track.table["time"][0]) / 60
-    labels = [
-        f"frame {number:,}" + (f" · {time:.1f} min" if np.isfinite(time) else "")
-        for number, time in zip(frame[ticks], minutes, strict=True)
-    ]
-    return {"bars": bars, "labels": labels}
+    return bars, list(zip(frame[ticks].tolist(), minutes.tolist(), strict=True))

@@ -1,8 +1,8 @@
 """The viewer's web server. It answers a fixed list of questions, and only on this machine."""
 
-import json
 import os
 import re
+import socket
 import sys
 import threading
 from collections.abc import Callable
@@ -10,15 +10,11 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from socketserver import ThreadingTCPServer
-from typing import Any
 
 from tilemosaic.errors import InputError
-from tilemosaic.output.sheets import LAYERS
-from tilemosaic.output.viewer.raw_frames import frame_picture, frames_at
+from tilemosaic.output.viewer.routes import QUESTIONS, Reply, change
 from tilemosaic.output.viewer.snapshot import Snapshot
 from tilemosaic.store.store import Store
-
-Reply = tuple[str, bytes]  # the media type and the body
 
 STATIC = Path(__file__).with_name("static")
 MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
@@ -30,31 +26,24 @@ HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
-LAYER, WHOLE, REAL = f"({'|'.join(LAYERS)})", r"(\d{1,9})", r"(-?\d{1,15}(?:\.\d{1,20})?)"
-ROUTES: dict[str, Callable[..., Reply]] = {
-    "/state": lambda now: _json(now.state()),
-    "/track": lambda now: _json(now.sketch()),
-    f"/limits/{LAYER}": lambda now, layer: _json(now.limits(layer)),
-    f"/tile/{LAYER}/{WHOLE}/{WHOLE}/{WHOLE}": lambda now, layer, *place: (
-        "application/octet-stream",
-        now.tile(layer, *map(int, place)),
-    ),
-    f"/spot/{REAL}/{REAL}": lambda now, x, y: _json(
-        frames_at(now.track, float(x), float(y), now.crs)
-    ),
-    f"/frame/{WHOLE}": lambda now, row: ("image/png", frame_picture(now.track, int(row))),
-}
+LONGEST_CHANGE = 2**18  # bytes
 
 
 class Viewer(ThreadingTCPServer):  # HTTPServer asks DNS for its name, which can stall offline
     """It listens from the start, and answers during `serve_forever`."""
 
-    allow_reuse_address = daemon_threads = True
+    daemon_threads = True
     request_queue_size = 64  # a browser asks for many tiles at once
 
     def __init__(self, store: Store, port: int) -> None:
         self._snapshot, self._lock = Snapshot.of(store), threading.Lock()
         super().__init__(("127.0.0.1", port), _Handler)
+
+    def server_bind(self) -> None:
+        # On Windows, SO_REUSEADDR would let a second viewer listen on the first one's port.
+        option = getattr(socket, "SO_EXCLUSIVEADDRUSE", socket.SO_REUSEADDR)
+        self.socket.setsockopt(socket.SOL_SOCKET, option, 1)
+        super().server_bind()
 
     @property
     def port(self) -> int:
@@ -75,43 +64,100 @@ class Viewer(ThreadingTCPServer):  # HTTPServer asks DNS for its name, which can
         if path == "/state":
             with self._lock:
                 self._snapshot = self._snapshot.refreshed()
-        for pattern, route in ROUTES.items():
+        for pattern, route in QUESTIONS.items():
             if match := re.fullmatch(pattern, path):
                 return route(self._snapshot, *match.groups())
         raise LookupError(path)
 
-    def handle_error(self, request: Any, client_address: Any) -> None:
+    def accept(self, path: str, body: bytes) -> Reply:
+        """Make a change to the findings."""
+        if path != "/findings":
+            raise LookupError(path)
+        try:
+            return change(self._snapshot, body)
+        except InputError:
+            raise
+        except (TypeError, ValueError):
+            raise InputError("This is no change that the viewer knows. Reload the page.") from None
+        except OSError as error:
+            raise InputError(
+                f"The finding is not saved: the store cannot be written ({error.strerror}). "
+                "Check its permissions and its free space."
+            ) from error
+
+    def handle_error(self, request: socket.socket | tuple, client_address: object) -> None:
         if not isinstance(sys.exception(), ConnectionError):  # the browser has panned on
-            super().handle_error(request, client_address)
+            super().handle_error(request, self.server_address)
 
 
 class _Handler(BaseHTTPRequestHandler):
     server: Viewer
 
     def do_GET(self) -> None:
-        status, (kind, body) = self._outcome()
+        self._reply_with(lambda: self.server.answer(self.path.partition("?")[0]))
+
+    def do_POST(self) -> None:
+        size = self.headers["Content-Length"] or ""
+        if not size.isdecimal() or int(size) > LONGEST_CHANGE:
+            return self._send(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, _text("This is too long."))
+        body = self.rfile.read(int(size))
+        # A browser names the page that sends a POST, and no page can make it name another.
+        if self.headers["Origin"] != f"http://{self.headers['Host']}":
+            return self._send(HTTPStatus.FORBIDDEN, _text("Only the viewer's page may write."))
+        return self._reply_with(lambda: self.server.accept(self.path, body))
+
+    def _reply_with(self, reply: Callable[[], Reply]) -> None:
+        if not self.server.is_own_name(self.headers["Host"]):
+            return self._send(HTTPStatus.FORBIDDEN, _text(f"Open {self.server.url} instead."))
+        try:
+            outcome = HTTPStatus.OK, reply()
+        except LookupError:
+            outcome = HTTPStatus.NOT_FOUND, _text("There is no such page.")
+        except InputError as error:
+            outcome = HTTPStatus.CONFLICT, _text(str(error))
+        return self._send(*outcome)
+
+    def _send(self, status: HTTPStatus, reply: Reply) -> None:
+        kind, body = reply
         self.send_response(status)
         for name, value in (HEADERS | {"Content-Type": kind, "Content-Length": len(body)}).items():
             self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(body)
 
-    def _outcome(self) -> tuple[HTTPStatus, Reply]:
-        if not self.server.is_own_name(self.headers["Host"]):
-            return HTTPStatus.FORBIDDEN, _text(f"Open {self.server.url} instead.")
-        try:
-            return HTTPStatus.OK, self.server.answer(self.path.partition("?")[0])
-        except LookupError:
-            return HTTPStatus.NOT_FOUND, _text("There is no such page.")
-        except InputError as error:
-            return HTTPStatus.CONFLICT, _text(str(error))
-
-    def log_message(self, format: str, *args: Any) -> None:
+    def log_message(self, format: str, *args: object) -> None:
         """Requests are too many to be news."""
 
 
 def serve(store: Store | str | os.PathLike[str], *, port: int = 0) -> Viewer:
-    """A viewer of a store, finished or not, on a port of the loopback; 0 takes any free one."""
+    """Make a viewer of a mosaic or a comparison, finished or not, on this machine's loopback.
+
+    Parameters
+    ----------
+    store : path or address
+    port : int
+        0 takes any that is free.
+
+    Returns
+    -------
+    Viewer
+        A `socketserver.TCPServer` with a ``url``. It answers once ``serve_forever`` is called.
+
+    Raises
+    ------
+    InputError
+        If there is no store, or the port is taken.
+
+    Examples
+    --------
+    >>> import tilemosaic
+    >>> from tilemosaic import simulate
+    >>> survey = simulate.camera_survey(frames=2, lines=1, shape=(48, 64))
+    >>> _ = tilemosaic.run(survey.frames, "survey.zarr", poses=survey.poses, refine="none")
+    >>> with tilemosaic.serve("survey.zarr") as server:
+    ...     server.url.startswith("http://127.0.0.1:")  # then: server.serve_forever()
+    True
+    """
     store = store if isinstance(store, Store) else Store.open(store)
     try:
         return Viewer(store, port)
@@ -122,9 +168,5 @@ def serve(store: Store | str | os.PathLike[str], *, port: int = 0) -> Viewer:
         ) from error
 
 
-def _json(value: Any) -> Reply:
-    return "application/json", json.dumps(value).encode()
-
-
 def _text(message: str) -> Reply:
-    return "text/plain; charset=utf-8", message.encode()
+    return "text/plain; charset=utf-8", message.encode(errors="replace")

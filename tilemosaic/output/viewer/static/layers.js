@@ -1,77 +1,129 @@
-// The choice of layer, colours and contrast.
+// The choice of layer, colours and contrast, and the swipe between a comparison's two dates.
 
-import { $, askJson, rounded } from "./page.js";
+import { $, askJson, complain, rounded } from "./page.js";
 import { ValueLayer } from "./values.js";
 
-const OWN_COLOURS = { weight: "viridis", std_error: "plasma" };
+export const TITLES = {
+  swipe: "Before | after",
+  mosaic: "Mosaic",
+  fused: "Before refinement",
+  weight: "Coverage (weight)",
+  std_error: "Standard error",
+  relief: "Shaded relief",
+  height: "Height",
+  change: "Change",
+  significance: "Significance",
+  before: "Before",
+  after: "After",
+};
+const SHARED_LOOKS = { fused: "mosaic", after: "before", swipe: "before" };
+const LEAST_SPAN = 0.01; // of a slider, from Low to High
 
-export function addLayers(map, bounds, { map: geometry, palettes }) {
-  const layer = new ValueLayer({
-    bounds: bounds.pad(-1e-6), // or rounding would ask for the tiles just outside
-    tileSize: geometry.tile,
-    minZoom: map.getMinZoom(),
-    minNativeZoom: -geometry.overviews,
-    maxNativeZoom: 0,
-  });
-  const looks = {}; // each layer keeps its own; the mosaic and its unrefined form share one
+export function addLayers(chart, palettes) {
+  const { map } = chart;
+  const panes = ["first", "second"].map((name) => map.createPane(name, map.getPane("tilePane")));
+  const looks = {};
+  let layers = [];
   let look;
   let chosen = false; // until the user picks a layer, it follows the run
 
+  const painted = () => ({ ...look, palette: palettes[look.colours] });
+
   function shade() {
-    const palette = palettes[look.colours];
     const ramp = new ImageData(256, 1);
     for (let level = 0; level < 256; level++) {
-      ramp.data.set([...palette.slice(3 * level, 3 * level + 3), 255], 4 * level);
+      ramp.data.set([...palettes[look.colours].slice(3 * level, 3 * level + 3), 255], 4 * level);
     }
     $("#ramp").getContext("2d").putImageData(ramp, 0, 0);
-    $("#low-value").textContent = rounded(look.low);
-    $("#high-value").textContent = rounded(look.high);
-    layer.shade({ ...look, palette });
+    for (const end of ["low", "high"]) {
+      Object.assign($(`#${end}`), look.range, { value: look[end], disabled: look.empty });
+      $(`#${end}-value`).textContent = look.empty ? "" : rounded(look[end]);
+    }
+    for (const layer of layers) layer.shade(painted());
   }
 
-  async function show(name) {
-    const kind = name === "fused" ? "mosaic" : name;
+  function clear() {
+    for (const layer of layers.splice(0)) layer.remove();
+    map.fire("layerchange");
+  }
+
+  async function show() {
+    const choice = $("#layer").value;
+    const [kind, names] = [SHARED_LOOKS[choice] ?? choice, choice === "swipe" ? ["before", "after"] : [choice]];
+    if (String(layers.map(({ name }) => name)) !== String(names)) clear();
     if (!looks[kind]?.adjusted) {
-      const limits = await askJson(`limits/${name}`);
+      const { colour_map, ...limits } = await askJson(`limits/${kind === "before" ? kind : choice}`);
       const margin = (limits.high - limits.low) / 2;
-      const range = { min: limits.low - margin, max: limits.high + margin };
-      const colours = OWN_COLOURS[kind] ?? (geometry.acoustic ? "amber" : "grey");
-      looks[kind] = { colours, ...looks[kind], ...limits, range };
+      const range = { min: limits.low - margin, max: limits.high + 3 * margin };
+      looks[kind] = { colours: colour_map, ...looks[kind], ...limits, range };
     }
-    if (name !== $("#layer").value) return; // a later choice has overtaken this one
+    if (choice !== $("#layer").value) return; // a later choice has overtaken this one
     look = looks[kind];
-    const ownColours = geometry.colour && name !== "weight";
     $("#colours").value = look.colours;
-    $("#colours").parentElement.hidden = $("#ramp").hidden = ownColours;
-    for (const end of ["low", "high"]) Object.assign($(`#${end}`), look.range, { value: look[end] });
-    layer.name = name;
+    $("#colours").parentElement.hidden = $("#ramp").hidden = look.bands > 1;
+    $("#swipe").hidden = choice !== "swipe";
     shade();
-    await (map.hasLayer(layer) ? layer.reload() : layer.addTo(map));
+    swipe();
+    if (layers.length) return Promise.all(layers.map((layer) => layer.reload()));
+    const add = (name, side) => new ValueLayer(name, painted(), chart.geometry, ["first", "second"][side]);
+    layers = names.map((name, side) => add(name, side).addTo(map));
+    map.fire("layerchange");
+  }
+
+  const tryToShow = () => show().then(() => complain("layer"), (error) => complain("layer", error));
+  const divide = () => ($("#swipe input").valueAsNumber / 100) * innerWidth;
+
+  function swipe() {
+    const { x: left, y: top } = map.containerPointToLayerPoint([0, 0]);
+    const edges = [left, left + divide(), left + innerWidth];
+    panes.forEach(({ style }, side) => {
+      const clip = `rect(${top}px, ${edges[side + 1]}px, ${top + innerHeight}px, ${edges[side]}px)`;
+      style.clip = $("#swipe").hidden ? "" : clip;
+    });
+    $("#swipe i").style.left = `${divide()}px`;
+  }
+
+  function adjust(end, value) {
+    if (!look || look.empty) return;
+    const span = LEAST_SPAN * (look.range.max - look.range.min);
+    look[end] = end === "low" ? Math.min(value, look.high - span) : Math.max(value, look.low + span);
+    look.adjusted = true;
+    shade();
   }
 
   for (const name of Object.keys(palettes)) {
     $("#colours").add(new Option(name[0].toUpperCase() + name.slice(1), name));
   }
-  $("#layer").onchange = ({ target }) => {
+  $("#layer").onchange = () => {
     chosen = true;
-    show(target.value);
+    tryToShow();
   };
   $("#colours").onchange = ({ target }) => {
     look.colours = target.value;
     shade();
   };
-  for (const end of ["low", "high"]) {
-    $(`#${end}`).oninput = ({ target }) => {
-      Object.assign(look, { [end]: target.valueAsNumber, adjusted: true });
-      shade();
-    };
-  }
+  $("#reset").onclick = () => {
+    if (look) look.adjusted = false;
+    tryToShow();
+  };
+  for (const end of ["low", "high"]) $(`#${end}`).oninput = ({ target }) => adjust(end, target.valueAsNumber);
+  $("#swipe input").oninput = swipe;
+  map.on("move resize viewreset", swipe);
 
   return {
-    valuesAt: (position) => layer.valuesAt(map, position),
-    refresh({ complete }) {
-      if (!chosen) $("#layer").value = complete ? "mosaic" : "fused";
-      return show($("#layer").value);
+    clear,
+    /** The name of the layer that is shown at a map position. */
+    nameAt: (position) => layers.at(map.latLngToContainerPoint(position).x < divide() ? 0 : -1)?.name,
+    retry: () => Promise.all(layers.map((layer) => layer.reload(({ error }) => error))),
+    refresh({ complete, map: { layers: stored } }) {
+      const offered = Object.keys(TITLES).filter((name) => stored.includes(name === "swipe" ? "after" : name));
+      const kept = $("#layer").value;
+      if (String([...$("#layer").options].map(({ value }) => value)) !== String(offered)) {
+        $("#layer").replaceChildren(...offered.map((name) => new Option(TITLES[name], name)));
+      }
+      const usual = !complete && offered.includes("fused") ? "fused" : offered[0];
+      $("#layer").value = chosen && offered.includes(kept) ? kept : usual;
+      return show();
     },
   };
 }

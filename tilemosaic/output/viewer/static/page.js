@@ -1,6 +1,12 @@
-// What every part of the page needs. Text from a store is only ever set as textContent.
+// What every part of the page needs. Text from a store is only ever set as text, never as markup.
 
 export const $ = (selector) => document.querySelector(selector);
+
+export function element(tag, properties, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
 
 export async function ask(path, options) {
   const reply = await fetch(path, options);
@@ -8,30 +14,42 @@ export async function ask(path, options) {
   return reply;
 }
 
-export const askJson = async (path) => (await ask(path)).json();
+export const askJson = async (path, options) => (await ask(path, options)).json();
+
+export const inWords = (error) =>
+  error instanceof TypeError ? "The viewer has stopped. Start it again to go on." : error.message;
+
+const problems = new Map();
+
+/** Show what went wrong with a part of the page, until that part calls again with no error. */
+export function complain(part, error) {
+  problems.set(part, error && inWords(error));
+  const words = [...new Set(problems.values())].filter(Boolean).join("\n");
+  Object.assign($("#problem"), { textContent: words, hidden: !words });
+}
 
 export const rounded = (value, digits = 3) => String(Number(value.toPrecision(digits)));
 
-/** Show a message above the controls, with a bar if `progress` is given; no text hides it. */
-export function announce(text, progress) {
-  $("#status").hidden = !text;
-  $("#status span").textContent = text;
-  $("#status progress").hidden = !progress;
-  if (progress) $("#status progress").value = progress.done / Math.max(progress.total, 1);
+export const isPressed = (button) => button.getAttribute("aria-pressed") === "true";
+
+/** Leaflet's latitude is the map's y, and its longitude the map's x. */
+export const at = ([x, y]) => L.latLng(y, x);
+export const boundsOf = (box) => L.latLngBounds(at(box), at(box.slice(2)));
+export const pathOf = ({ lng, lat }) => `${lng.toFixed(6)}/${lat.toFixed(6)}`;
+
+export const isNarrow = () => innerWidth <= 800;
+
+export function fold(folded) {
+  $("#controls").classList.toggle("folded", folded);
+  $("#fold").setAttribute("aria-expanded", !folded);
 }
 
-/** A button that stays pressed. */
-export function toggle(button, changed) {
-  button.onclick = () => {
-    button.ariaPressed = button.ariaPressed !== "true";
-    changed(button.ariaPressed === "true");
-  };
-}
-
-/** Map positions as the user reads them, to a tenth of a pixel. */
-export function writer({ step, unit, crs }) {
-  const decimals = Math.max(Math.ceil(-Math.log10(step[0])) + 1, 0);
-  const length = (value) => `${value.toFixed(decimals)} ${unit}`;
-  const [x, y] = crs ? ["E", "N"] : ["x", "y"];
-  return { length, position: ({ lng, lat }) => `${x} ${length(lng)}   ${y} ${length(lat)}` };
+/** The paddings, as Leaflet takes them, that keep something clear of the panels. */
+export function clearOfPanels() {
+  const [controls, inspector] = ["#controls", "#inspector"].map((id) => $(id).getBoundingClientRect());
+  const [before, after] = isNarrow()
+    ? [[0, controls.bottom], [0, inspector.height && innerHeight - inspector.top]]
+    : [[controls.right, 0], [inspector.width && innerWidth - inspector.left, 30]];
+  const margin = L.point(24, 24);
+  return { paddingTopLeft: margin.add(before), paddingBottomRight: margin.add(after) };
 }

@@ -1,14 +1,23 @@
 // A map layer whose tiles arrive as values and are coloured here, so that contrast changes at once.
 
-import { announce, ask } from "./page.js";
+import { ask, boundsOf, complain } from "./page.js";
 
 export const ValueLayer = L.GridLayer.extend({
-  initialize(options) {
-    L.setOptions(this, options);
-    this.canvases = new Set();
+  /** `look` holds the values `low` and `high`, and a `palette` of 256 red, green and blue. */
+  initialize(name, look, { box, tile, overviews }, pane) {
+    L.setOptions(this, {
+      bounds: boundsOf(box).pad(-1e-6), // or rounding would ask for the tiles just outside
+      tileSize: tile,
+      minZoom: -overviews - 2,
+      minNativeZoom: -overviews,
+      maxNativeZoom: 0,
+      pane,
+    });
+    Object.assign(this, { name, look, canvases: new Set() });
     this.on("tileunload", ({ tile }) => {
       tile.request.abort();
       this.canvases.delete(tile);
+      this.report();
     });
   },
 
@@ -21,9 +30,9 @@ export const ValueLayer = L.GridLayer.extend({
     return canvas;
   },
 
-  /** Fetch every tile again, and keep the old ones in view meanwhile. */
-  reload() {
-    return Promise.all([...this.canvases].map((canvas) => this.load(canvas)));
+  /** Fetch tiles again, and keep the old ones in view meanwhile. */
+  reload(isWanted = () => true) {
+    return Promise.all([...this.canvases].filter(isWanted).map((canvas) => this.load(canvas)));
   },
 
   async load(canvas) {
@@ -32,14 +41,20 @@ export const ValueLayer = L.GridLayer.extend({
     const { x, y, z } = canvas.place;
     try {
       const reply = await ask(`tile/${this.name}/${-z}/${y}/${x}`, { signal });
-      canvas.values = new Float32Array(await reply.arrayBuffer());
-      this.paint(canvas);
+      Object.assign(canvas, { values: new Float32Array(await reply.arrayBuffer()), error: null });
     } catch (error) {
-      if (!signal.aborted) announce(error.message);
+      if (signal.aborted) return;
+      Object.assign(canvas, { values: [], error });
     }
+    canvas.classList.toggle("failed", Boolean(canvas.error));
+    this.paint(canvas);
+    this.report();
   },
 
-  /** `look` holds the values `low` and `high`, and a `palette` of 256 red, green and blue. */
+  report() {
+    complain(this.options.pane, [...this.canvases].find(({ error }) => error)?.error);
+  },
+
   shade(look) {
     this.look = look;
     for (const canvas of this.canvases) if (canvas.values) this.paint(canvas);
@@ -64,18 +79,5 @@ export const ValueLayer = L.GridLayer.extend({
       data[4 * pixel + 3] = 255;
     }
     canvas.getContext("2d").putImageData(image, 0, 0);
-  },
-
-  /** The value of each band at a position, as now shown; none where nothing was seen. */
-  valuesAt(map, position) {
-    const side = this.options.tileSize;
-    const zoom = Math.max(Math.min(Math.round(map.getZoom()), 0), this.options.minNativeZoom);
-    const point = map.project(position, zoom).floor();
-    const { x, y } = point.divideBy(side).floor();
-    const isThere = ({ place }) => place.x === x && place.y === y && place.z === zoom;
-    const values = [...this.canvases].find(isThere)?.values ?? [];
-    const pixel = (point.y % side) * side + (point.x % side);
-    const bands = Array.from({ length: values.length / side ** 2 }, (_, band) => band);
-    return bands.map((band) => values[band * side ** 2 + pixel]).filter(Number.isFinite);
   },
 });

@@ -1,0 +1,244 @@
+"""Compare two mosaics tile by tile, into a store of its own."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tilemosaic.errors import InputError
+from tilemosaic.geometry.grid import Grid, Tiling, Window
+from tilemosaic.output.comparison.alignment import Aligned
+from tilemosaic.output.comparison.brightness import Brightness
+from tilemosaic.output.comparison.change import CERTAIN, SCALES, ErrorModel, Pair
+from tilemosaic.output.comparison.features import align_by_features
+from tilemosaic.output.comparison.matching import Mapper, Registration, register
+from tilemosaic.output.comparison.patches import Fragment, fragments_in, joined
+from tilemosaic.output.comparison.shadows import Shadows
+from tilemosaic.output.comparison.visit import Visit
+from tilemosaic.output.cutout import BLOCK, fill_overviews
+from tilemosaic.output.sources import Source, opened
+from tilemosaic.store import comparison
+from tilemosaic.store.layer import Layer, write_tiles
+from tilemosaic.store.layout import Layout
+from tilemosaic.store.lease import leased
+from tilemosaic.store.storage import storage_at
+from tilemosaic.store.store import Store
+from tilemosaic.store.views import write_errors
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+SAMPLED_BLOCKS = 12  # on which the errors are fitted
+WELL_MATCHED = 0.5  # of the patches: from the coordinates, this spares the search for features
+
+
+def compare(
+    before: Source,
+    after: Source,
+    store: str | os.PathLike[str],
+    *,
+    workers: int | None = None,
+    overwrite: bool = False,
+) -> "xr.Dataset":
+    """Find what changed between two mosaics of one place.
+
+    The second is registered to the first by what both show, and matched to its brightness.
+
+    Parameters
+    ----------
+    before, after : path, address or xarray.Dataset
+        Finished mosaics. They may differ in pixel size and CRS, and need no georeference.
+    store : path or address
+        Where the comparison goes. `export`, `report` and `serve` take it like any store.
+    workers : int, optional
+        Threads. By default, one for each core.
+    overwrite : bool
+        Replace an earlier comparison. Its findings are kept.
+
+    Returns
+    -------
+    xarray.Dataset
+        On the first mosaic's map and in its units: ``before``, ``after``, their difference
+        ``change``, and its ``significance`` in standard errors. The last two are NaN where only
+        one survey saw the ground, or one saw it in shadow. The store's group ``changes`` has the
+        ``x``, ``y`` and ``area`` of each patch that changed, the most certain first.
+
+    Raises
+    ------
+    InputError
+        If a mosaic is unfinished, the two have no ground in common, or `store` is taken.
+
+    References
+    ----------
+    .. [1] J. Westerweel and F. Scarano, "Universal outlier detection for PIV data",
+           Experiments in Fluids 39, 2005.
+
+    Examples
+    --------
+    >>> import tilemosaic
+    >>> from tilemosaic import simulate
+    >>> survey = simulate.camera_survey(frames=4, lines=1, shape=(120, 160))
+    >>> for name, frames in ("may.zarr", "0:3"), ("june.zarr", "1:4"):
+    ...     poses = survey.write_poses("poses.csv")
+    ...     _ = tilemosaic.run(survey.frames, name, poses=poses, frames=frames, refine="none")
+    >>> ds = tilemosaic.compare("may.zarr", "june.zarr", "change.zarr")
+    >>> sorted(ds.data_vars), ds.attrs["comparison"]["patches"]
+    (['after', 'before', 'change', 'significance'], 0)
+    """
+    if workers is not None and workers < 1:
+        raise InputError(f"--workers {workers} is too few. Give 1 or more.")
+    target = Store(storage_at(store))
+    with (
+        opened(before) as first,
+        opened(after) as second,
+        ThreadPoolExecutor(workers or _cores()) as pool,
+    ):
+        visits = Visit.of(*first), Visit.of(*second)
+        _check_target(target, visits, overwrite=overwrite)
+        try:
+            pair, facts = _paired(*visits, pool.map)
+            with write_errors(target.address), leased(target.storage) as lease:
+                _write(Store(lease.fenced), visits[0], pair, facts, pool.map)
+        finally:
+            pool.shutdown(cancel_futures=True)
+    return target.dataset()
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _check_target(target: Store, visits: tuple[Visit, Visit], *, overwrite: bool) -> None:
+    if not comparison.is_comparison(target.attributes):
+        if not target.is_vacant:
+            raise InputError(
+                f"{target.address} exists and is not a comparison, so it is never replaced. "
+                "Choose another path."
+            )
+    elif target.complete and not overwrite:
+        raise InputError(
+            f"{target.address}: it exists already. Choose another name, or pass --overwrite."
+        )
+
+
+def _paired(first: Visit, second: Visit, mapper: Mapper) -> tuple[Pair, dict[str, Any]]:
+    """The two made comparable, and the facts about that which the store keeps."""
+    found, notes = _registered(first, second, mapper), []
+    alike = first.layout.bands == second.layout.bands
+    before, after = (visit.cutout("mosaic", grey=not alike) for visit in (first, second))
+    if not (brightness := Brightness.of(before, after, found.alignment, mapper)):
+        raise _nothing_in_common(first, second)
+    if not len(found.ties):
+        notes.append(
+            "The mosaics show too little in common to be registered, so they are compared at "
+            "their coordinates. An error of navigation can then hide a change, or pass for one."
+        )
+    notes += [f"{v.address} is doubtful by its own checks." for v in (first, second) if v.doubtful]
+    errors = [visit.cutout("std_error", grey=True) for visit in (first, second)]
+    coarser = max(1 / found.alignment.zoom(before, after), 1)
+    pair = Pair(
+        before,
+        Aligned.of(after, before, found.alignment),
+        (errors[0], Aligned.of(errors[1], before, found.alignment)),
+        brightness,
+        tuple(coarser * sigma for sigma in SCALES),
+        Shadows(),
+    )
+    facts = {
+        "before": first.address,
+        "after": second.address,
+        "dates": [first.dates, second.dates],
+        "area": brightness.area,
+        "gain": brightness.gain.tolist(),
+        "ties": len(found.ties),
+        "shift": _shift(found, first, second),
+        "residual": found.residual if len(found.ties) else None,
+        "notes": notes,
+    }
+    return pair, facts
+
+
+def _registered(first: Visit, second: Visit, mapper: Mapper) -> Registration:
+    """From the coordinates, or else from features."""
+    before, after = (visit.cutout("mosaic", grey=True) for visit in (first, second))
+    tries = []
+    if start := first.by_coordinates(second):
+        tries.append(register(before, after, start, first.frame, mapper))
+    if not any(each.share > WELL_MATCHED for each in tries) and (
+        start := align_by_features(before, after, (first.frame, second.frame))
+    ):
+        tries.append(register(before, after, start, first.frame, mapper))
+    best = max(tries, key=lambda each: each.share, default=None)
+    if not best or not (best.share or (first.layout.crs and second.layout.crs)):
+        raise _nothing_in_common(first, second)
+    return best
+
+
+def _nothing_in_common(first: Visit, second: Visit) -> InputError:
+    return InputError(
+        f"{first.address} and {second.address} show no ground in common. Check that they are of "
+        "one place, seen by one kind of sensor; making both with --nav helps."
+    )
+
+
+def _shift(found: Registration, first: Visit, second: Visit) -> float | None:
+    """By how much the coordinates were typically off, if they mean anything."""
+    start = first.by_coordinates(second)
+    if not (start and len(found.ties) and first.layout.crs):
+        return None
+    return float(np.median(np.hypot(*(found.alignment(found.ties) - start(found.ties)).T)))
+
+
+def _write(store: Store, first: Visit, pair: Pair, facts: dict[str, Any], mapper: Mapper) -> None:
+    grid = Grid(first.layout.grid.window, BLOCK, first.layout.grid.lattice)
+    layout = Layout(grid, pair.before.bands, first.layout.crs)
+    blocks = _occupied(pair)
+    shared = [
+        block for block in blocks if block.overlap(pair.before.window) in pair.before.occupied
+    ]
+    shared = [block for block in shared if pair.after.reaches(block)]
+    samples = mapper(pair.samples, shared[:: len(shared) // SAMPLED_BLOCKS + 1])
+    model = ErrorModel.fitted(pair.scales, list(samples))
+
+    comparison.begin(store, layout, {"acoustic": first.acoustic, "sample_type": first.sample_type})
+    pyramids = {
+        name: comparison.pyramid_of(name, layout, store.storage) for name in comparison.LAYERS
+    }
+    layers = {name: pyramid[0] for name, pyramid in pyramids.items()}
+    found = mapper(partial(_compare_block, pair, model, layers), blocks)
+    patches = joined([fragment for own in found for fragment in own], CERTAIN, pair.before)
+    list(mapper(fill_overviews, pyramids.values()))
+    comparison.finish(store, layout, patches, facts | {"patches": len(patches["x"])})
+
+
+def _occupied(pair: Pair) -> list[Window]:
+    """The blocks that the first mosaic has, and those that the second runs on into."""
+    tiling = Tiling(pair.before.window, BLOCK)
+    found = {tiling.tile_at(*tiling.index_of(block)) for block in pair.before.occupied}
+    tried, edge = set(found), found
+    while edge:
+        beside = {other for block in edge for other in tiling.tiles_in(block.padded(1))} - tried
+        edge = set(filter(pair.after.reaches, beside))
+        found, tried = found | edge, tried | beside
+    return sorted(found)
+
+
+def _compare_block(
+    pair: Pair, model: ErrorModel, layers: dict[str, Layer], block: Window
+) -> list[Fragment]:
+    window = block.padded(pair.halo)
+    difference = pair.difference(window)
+    values = {"before": difference.before, "after": difference.after, "change": difference.change}
+    fragments = []
+    if difference.comparable.any():
+        significance, changed = model.judge(difference)
+        values["significance"], rim = significance[None], block.padded(1).within(window)
+        change = values["change"][:, *rim].mean(axis=0)
+        fragments = fragments_in(block, changed[rim], change, significance[rim])
+    tiling = layers["change"].tiling
+    tile = tiling.tile_at(block.top // BLOCK, block.left // BLOCK)
+    parts = ((layers[name], planes[:, *block.within(window)]) for name, planes in values.items())
+    write_tiles((layer, tile, None if np.isnan(part).all() else part) for layer, part in parts)
+    return fragments

@@ -1,0 +1,1 @@
+"""The targets that an inspector marks on a mosaic."""
