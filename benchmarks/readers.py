@@ -1,11 +1,13 @@
 """Each reader against the bare library call that gives the same samples, in CPU time.
 
-python -m benchmarks.readers
+python -m benchmarks.readers [NAME...]
 """
 
 import sys
 import tempfile
 import time
+import zipfile
+import zlib
 from pathlib import Path
 
 import av
@@ -14,13 +16,16 @@ import numpy as np
 import tifffile
 import xarray
 import zarr
+from av.filter import Graph
 from av.video.reformatter import VideoReformatter
+from rosbags.highlevel import AnyReader
 
 from tilemosaic.readers.cache import DECODED
 from tilemosaic.readers.opening import open_frames
+from tilemosaic.readers.sonar.gemini.zero_runs import expand
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from tests.readers import writers
+from tests.readers import ros, writers
 
 REPEATS = 3
 
@@ -52,6 +57,60 @@ def decoded(path, form):
             yield converter.reformat(frame, format=form).to_ndarray()
 
 
+def deinterlaced(path):
+    converter, graph = VideoReformatter(), Graph()
+    with av.open(path) as container:
+        stream = container.streams.video[0]
+        stream.codec_context.thread_count = 1
+        source = graph.add_buffer(template=stream)
+        graph.link_nodes(source, graph.add("yadif"), graph.add("buffersink")).configure()
+        for number, frame in enumerate(container.decode(stream)):
+            graph.push(frame)
+            if number:
+                yield converter.reformat(graph.pull(), format="gray").to_ndarray()
+
+
+def zipped_records(path, sizes, unpack):
+    with zipfile.ZipFile(path) as archive, archive.open(archive.namelist()[1]) as stream:
+        yield from (unpack(stream.read(size)) for size in sizes)
+
+
+def messages(path):
+    with AnyReader([path]) as bag:
+        yield from (bag.deserialize(data, topic.msgtype) for topic, _, data in bag.messages())
+
+
+def sonar_cases(root):
+    stack = np.tile(np.maximum(writers.noise(4, 700, 512) // 4, 20) - 20, (50, 1, 1)) * 2
+    for name, compress in ("Gemini .glf", False), ("Gemini .glf, compressed", True):
+        images = [
+            writers.glf_image(each, writers.START, compress=compress) for each in stack[:4]
+        ] * 50
+        path = writers.saved(root / f"{compress}.glf", writers.glf(images))
+        sizes = [len(writers.glf_data([image])) - 2 for image in images]
+        unpack = (lambda data: zlib.decompress(data[51:])) if compress else bytes
+        yield name, path, lambda p=path, s=sizes, u=unpack: zipped_records(p, s, u)
+    image = writers.ecd_image(stack[0], writers.START)
+    path, size = (
+        writers.saved(root / "a.ecd", writers.ecd([image] * 200)),
+        len(writers.ecd([image])) - 28,
+    )
+    coded = slice(150 + 8 * 512, len(image) - 6)
+    yield (
+        "Gemini .ecd",
+        path,
+        lambda: (expand(r[coded], 700 * 512) for r in records(path, 26, size)),
+    )
+    drivers = ros.SONARS | {"Image": lambda samples: ros.picture(samples, "mono8")}
+    for name in "projected", "ensta", "Image":
+        bag = ros.write(root / f"{name}.bag", {"/a": [drivers[name](stack[0])] * 400})
+        yield (
+            f"ROS bag, {drivers[name](stack[0])[0].split('/')[-1]}",
+            bag,
+            lambda p=bag: messages(p),
+        )
+
+
 def pages(path):
     with tifffile.TiffFile(path) as tiff:
         yield from (page.asarray(maxworkers=1) for page in tiff.pages)
@@ -75,6 +134,7 @@ def cases(root):
     ]:
         path = writers.saved(root / name, data)
         yield name, path, lambda p=path, a=first, n=size: records(p, a, n)
+    yield from sonar_cases(root)
     for name, stack, flag in (
         ("PNG", grey, cv2.IMREAD_GRAYSCALE),
         ("JPEG", colour, cv2.IMREAD_COLOR_RGB),
@@ -84,6 +144,10 @@ def cases(root):
     for name, stack, form in ("H.264, grey", grey, "gray"), ("H.264, colour", colour, "rgb24"):
         path = writers.video(root / f"{form}.mp4", list(stack) * 8, preset="veryfast")
         yield name, path, lambda p=path, f=form: decoded(p, f)
+    woven = grey[:-1].copy()
+    woven[:, 1::2] = grey[1:, 1::2]
+    tape = writers.video(root / "a.ts", list(woven) * 3, preset="veryfast", flags="+ildct+ilme")
+    yield "H.264, interlaced", tape, lambda: deinterlaced(tape)
     tifffile.imwrite(root / "a.tif", grey, compression="zlib")
     yield "TIFF stack", root / "a.tif", lambda: pages(root / "a.tif")
     np.save(root / "a.npy", grey)
@@ -102,13 +166,17 @@ def in_runs(path):
         yield from frames[start : start + 50]
 
 
-def main(root):
+def main(root, names):
     cv2.setNumThreads(1)
     print("| Input | Microseconds a frame | Times the bare call |\n|---|---|---|")
     for name, path, bare in cases(root):
+        if names and not name.startswith(names):
+            continue
         frames = open_frames(path)
         ours, theirs = seconds(frames.__iter__, bare)
         print(f"| {name} | {ours / len(frames) * 1e6:.0f} | {ours / theirs:.2f} |")
+    if names:
+        return
     clip = list(writers.flight(300, 240, 320, step=2))
     short, long = (
         writers.video(root / f"{n}.mp4", clip * n, preset="veryfast", g="60") for n in (5, 50)
@@ -119,4 +187,4 @@ def main(root):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        main(Path(folder))
+        main(Path(folder), tuple(sys.argv[1:]))

@@ -70,7 +70,9 @@ def didson(stored, *, version=4, reverse=0, serial=300, flags=1, high=1, codes=(
     signature = b"DDF" + bytes([version])
     codes = np.broadcast_to(codes, (len(stored), 2)).tolist()
     head = bytearray(512 if version == 3 else 1024)
-    struct.pack_into("<4s8xIIfI4x", head, 0, signature, high, stored.shape[2], rate, 512)
+    struct.pack_into(
+        "<4sI4xIIfI4x", head, 0, signature, len(stored), high, stored.shape[2], rate, 512
+    )
     struct.pack_into("<4I", head, 32, *codes[0], reverse, serial)
     parts = [head]
     for index, samples in enumerate(stored):
@@ -106,7 +108,7 @@ def ping(samples, *, version=1, gains=None, step=0.01, time=0.0, heading=0.0, **
     return bytes(head) + image.tobytes()
 
 
-def old_log(messages, *, compress=False):
+def old_log(messages, *, compress=False, others=True):
     def item(kind, time, payload, compress):
         stored = struct.pack(">I", len(payload)) + zlib.compress(payload) if compress else payload
         fields = 0xAABBCCDD, 40, kind, 2, time, compress, len(payload), len(stored)
@@ -114,19 +116,20 @@ def old_log(messages, *, compress=False):
 
     parts = [struct.pack("<II16sHH4xqd", 0x11223344, 48, b"Oculus", 1, 0, 0, START)]
     for index, message in enumerate(messages):
-        parts += item(2, START, b"$GPGGA", False), item(10, START + index / 10, message, compress)
+        parts += [item(2, START, b"$GPGGA", False)] * others
+        parts.append(item(10, START + index / 10, message, compress))
     return b"".join(parts)
 
 
-def sqlite_log(messages):
+def sqlite_log(messages, *, others=True):
     with closing(sqlite3.connect(":memory:")) as log:
         log.executescript(
             "CREATE TABLE data (entryId INTEGER PRIMARY KEY, timestamp, type, dataSourceId, "
             "length, payload BLOB); CREATE TABLE dataSources (dataSourceId, dataSourceType);"
-            "INSERT INTO dataSources VALUES (1, 1), (2, 0);"
+            "INSERT INTO dataSources VALUES (1, 1), (2, 0); CREATE TABLE metadata (key, value);"
         )
         for index, message in enumerate(messages):
-            for source, payload in (1, b"a beacon"), (2, message):
+            for source, payload in [(1, b"a beacon")] * others + [(2, message)]:
                 row = START * 1000 + 100 * index, source, len(payload), payload
                 log.execute("INSERT INTO data VALUES (NULL, ?, 0, ?, ?, ?)", row)
         log.commit()

@@ -6,7 +6,7 @@ import os
 import re
 import stat
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -16,6 +16,7 @@ from typing import Any
 from tilemosaic.errors import InputError
 
 BLOCK = 1 << 20  # bytes fetched from object storage, or read ahead, at a time
+READING = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 HASHED = 64 * BLOCK  # the fingerprint of a larger file is a sample of it
 
 
@@ -47,20 +48,26 @@ class File:
         return self.name[: -len(self.suffix)] if "." in self.basename else self.name
 
     def read(self, offset: int, size: int) -> bytes:
-        """Up to `size` bytes from `offset`."""
-        return self.gather([offset], size)[0]
-
-    def gather(self, offsets: Iterable[int], size: int) -> list[bytes]:
-        """Up to `size` bytes from each of `offsets`: fewer only where the file ended when found."""
-        spans = [(start, min(size, self.size - start)) for start in offsets]
+        """Up to `size` bytes from `offset`: fewer only where the file ended when it was found."""
+        size = min(size, self.size - offset)
+        if size <= 0:
+            return b""
         try:
-            pieces = self._fetch(spans) if self.is_remote else self._load(spans)
+            data = self._fetch(offset, size) if self.is_remote else self._load(offset, size)
         except Exception as error:  # each storage library has errors of its own
             raise _unreachable(self.name, error) from None
-        for piece, (_, length) in zip(pieces, spans, strict=True):
-            if len(piece) < length:
-                raise self._changed("cut short")
-        return pieces
+        if len(data) < size:
+            raise self._changed("cut short")
+        return data
+
+    def gather(self, offsets: Sequence[int], size: int) -> list[bytes]:
+        """`read` at many places. Remote ones are fetched side by side, and nothing between."""
+        if not self.is_remote:
+            return [self.read(offset, size) for offset in offsets]
+        with _reaching(self.name):
+            system, path = _file_system(self.name)
+            stops = [min(offset + size, self.size) for offset in offsets]
+            return system.cat_ranges([path] * len(stops), list(offsets), stops, on_error="raise")
 
     def starts_with(self, *signatures: bytes) -> bool:
         return not self.is_folder and self.read(0, 32).startswith(signatures)
@@ -139,18 +146,18 @@ class File:
             "give the same command again."
         )
 
-    def _load(self, spans: list[tuple[int, int]]) -> list[bytes]:
-        with io.FileIO(self.name) as stream:
-            return [_read_at(stream, start, length) for start, length in spans]
+    def _load(self, offset: int, size: int) -> bytes:
+        descriptor = os.open(self.name, READING)  # a file object would cost a tenth of a ping
+        try:
+            os.lseek(descriptor, offset, os.SEEK_SET)
+            return os.read(descriptor, size)
+        finally:
+            os.close(descriptor)
 
-    def _fetch(self, spans: list[tuple[int, int]]) -> list[bytes]:
-        if len(spans) > 1 and all(length > 0 for _, length in spans):
-            # Many headers are asked for side by side, without the samples between them.
-            system, path = _file_system(self.name)
-            starts, stops = [start for start, _ in spans], [sum(span) for span in spans]
-            return system.cat_ranges([path] * len(spans), starts, stops, on_error="raise")
+    def _fetch(self, offset: int, size: int) -> bytes:
         stream = _remote_stream(self, threading.get_ident())
-        return [_read_at(stream, start, length) for start, length in spans]
+        stream.seek(offset)
+        return stream.read(size)
 
 
 def find(location: str | os.PathLike[str]) -> File:
@@ -222,13 +229,6 @@ def _file_system(address: str) -> tuple[Any, str]:
     import fsspec
 
     return fsspec.url_to_fs(address)
-
-
-def _read_at(stream: Any, start: int, length: int) -> bytes:
-    if length <= 0:
-        return b""
-    stream.seek(start)
-    return stream.read(length)
 
 
 @lru_cache(maxsize=16 + 2 * (os.cpu_count() or 1))

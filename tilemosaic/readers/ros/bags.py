@@ -3,7 +3,7 @@
 import zlib
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -13,18 +13,20 @@ from tilemosaic.readers.files import File
 from tilemosaic.readers.frames import DamagedFrameError, Frames, decoding
 from tilemosaic.readers.reader import ReadRequest, counted
 from tilemosaic.readers.ros import pictures, sonars
-from tilemosaic.readers.ros.messages import Message, examining, fullest_first, locked, messages
+from tilemosaic.readers.ros.messages import (
+    Message,
+    Run,
+    examining,
+    fullest_first,
+    messages,
+    undecoded,
+)
 from tilemosaic.readers.ros.navigation import Instruments
 from tilemosaic.readers.sonar.windows import RangeWindow, polar_sensors
 from tilemosaic.readers.telemetry.columns import columns_at
 
 RUN_BYTES = 1 << 23  # messages are fetched in runs, since a bag unpacks a whole chunk for any one
 GLANCED = 16  # frames that are read for a summary
-
-
-class Run(NamedTuple):
-    contents: list[Any]
-    nbytes: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,19 +50,18 @@ class Topic:
             raise DamagedFrameError
         with self.file.unless_changed(), decoding():
             run = DECODED.get((self.file, self.topic, first)) or self._fetch(first)
+            content = run.decode(run.messages[index - first])
             if self.is_sonar:
-                return sonars.read_samples(self.name, run.contents[index - first], self.gamma)
-            return pictures.read_samples(self.name, run.contents[index - first])
+                return sonars.read_samples(self.name, content, self.gamma)
+            return pictures.read_samples(self.name, content)
 
     def _fetch(self, first: int) -> Run:
         stamps = unpack(self.stamps)[0]
-        run = stamps[first : first + self.run].tolist()
-        earlier = first - int(np.searchsorted(stamps, run[0]))  # that share the first one's stamp
-        with locked(self.file) as bag:
-            found = [each.content for each in messages(bag, {self.topic: 0}, run[0], run[-1] + 1)]
-        size = sum(len(sonars.payload(content)) for content in found if content)
-        DECODED[self.file, self.topic, first] = fetched = Run(found[earlier:], size)
-        return fetched
+        start, last = stamps[first : first + self.run][[0, -1]].tolist()
+        run = undecoded(self.file, self.topic, start, last + 1)
+        del run.messages[: first - np.searchsorted(stamps, start)]  # that share the first's stamp
+        DECODED[self.file, self.topic, first] = run
+        return run
 
 
 @dataclass
@@ -83,7 +84,7 @@ class Listing:
         self.windows.append(None)
         if (content := message.content) is None:
             return
-        self.checksum = zlib.crc32(sonars.payload(content), self.checksum)
+        self.checksum = zlib.crc32(sonars.payload(content).data, self.checksum)
         with suppress(DamagedFrameError), decoding():
             if self.is_sonar:
                 window = sonars.read_window(self.name, content)

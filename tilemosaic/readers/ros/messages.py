@@ -2,9 +2,9 @@
 
 import atexit
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,6 +27,12 @@ class Message(NamedTuple):
         """Seconds since 1970, by the sensor's own stamp if its driver set one."""
         own = self.content and self.content.header.stamp
         return (own and own.sec + own.nanosec / 1e9) or self.stamp / 1e9
+
+
+class Run(NamedTuple):
+    messages: list[bytes]
+    decode: Callable[[bytes], Any]
+    nbytes: int
 
 
 @contextmanager
@@ -56,18 +62,25 @@ def examining(file: File) -> Iterator[Any]:
         raise InputError(f"{file.name}: to read ROS bags, install tilemosaic[ros].") from None
 
 
-def messages(
-    bag: Any, topics: Mapping[str, int], start: int | None = None, stop: int | None = None
-) -> Iterator[Message]:
+def messages(bag: Any, topics: Mapping[str, int]) -> Iterator[Message]:
     """In the order of recording. Each topic is thinned to the given nanoseconds between two."""
     connections = [each for each in bag.connections if each.topic in topics]
     due = dict.fromkeys(topics, 0)
-    for connection, stamp, data in bag.messages(connections, start, stop):
+    for connection, stamp, data in bag.messages(connections):
         if stamp >= due[topic := connection.topic]:
             due[topic], content = topics[topic] and stamp + topics[topic], None
             with suppress(DamagedFrameError), decoding():
                 content = bag.deserialize(data, connection.msgtype)
             yield Message(topic, stamp, content)
+
+
+def undecoded(file: File, topic: str, start: int, stop: int) -> Run:
+    """The messages of a topic that were recorded from one nanosecond to before another."""
+    with locked(file) as bag:
+        connections = [each for each in bag.connections if each.topic == topic]
+        found = [data for _, _, data in bag.messages(connections, start, stop)]
+        decode = bag.typestore.deserialize_cdr if bag.is2 else bag.typestore.deserialize_ros1
+    return Run(found, partial(decode, typename=connections[0].msgtype), sum(map(len, found)))
 
 
 def fullest_first(bag: Any, types: tuple[str, ...]) -> list[str]:

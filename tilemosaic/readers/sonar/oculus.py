@@ -79,7 +79,7 @@ def read(file: File, request: ReadRequest) -> Frames:
     if others:
         notes.append(f"{file.basename}: its gamma changes; all pings are brought to the first's.")
     sensors, kinds = polar_sensors(windows, request)
-    checksum = zlib.crc32(np.array(checksums, "<i8"))
+    checksum = zlib.crc32(np.array(checksums, "<i8").data)
     fingerprint = "" if request.glance else f"{file.fingerprint()}{checksum:08x}"
     depth, heading, pitch, roll, clock = np.array(motions).T
     time = recorded(np.array(logged), sound, 1e10)

@@ -92,9 +92,9 @@ def read_bearings(table: bytes) -> tuple[float, ...]:
 
 def read_samples(message: bytes, gamma: int) -> np.ndarray:
     """(rows, beams), with the gain of each row taken out, as if taken with the given gamma byte."""
-    rows, beams, depth, start, stride, *_ = read_layout(message)
+    rows, beams, depth, start, stride, _, _, _ = read_layout(message)
     samples = read_rows(message, rows, beams, depth, start, stride)
-    return with_gamma(samples, depth, message[GAMMA], gamma)
+    return samples if message[GAMMA] == gamma else with_gamma(samples, depth, message[GAMMA], gamma)
 
 
 def with_gamma(samples: np.ndarray, depth: int, own: int, wanted: int) -> np.ndarray:

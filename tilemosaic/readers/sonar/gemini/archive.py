@@ -112,12 +112,11 @@ class _Inflater:
         return number * BLOCK + len(last)
 
     def block(self, number: int) -> memoryview:
-        data = DECODED.get((self.file, number))
-        if data is None:
+        if (data := DECODED.get((self.file, number))) is None:
             with self.lock:
-                for each in range(min(number, len(self.states) - 1), number + 1):
-                    data = self._inflate(each)
-            DECODED[self.file, number] = data
+                while len(self.states) <= number:
+                    self._inflate(len(self.states) - 1)
+                DECODED[self.file, number] = data = self._inflate(number)
         return data
 
     def _inflate(self, number: int) -> memoryview:

@@ -70,7 +70,7 @@ def read(file: File, request: ReadRequest) -> Frames:
     sensors, kinds = polar_sensors([image.window for image in images], request)
     index = np.array(list(map(_indexed, images)), "<i8")
     times = np.array([image.time for image in images])
-    checksum = zlib.crc32(times.astype("<f8"), zlib.crc32(index))
+    checksum = zlib.crc32(times.astype("<f8").data, zlib.crc32(index.data))
     fingerprint = "" if request.glance else f"{file.fingerprint()}{checksum:08x}"
     return Frames.of(
         [Images(file, log, pack(*index.T), fingerprint)],
