@@ -18,7 +18,16 @@ SPATIAL = {
     "intrinsics": np.array(Intrinsics()),
     "overhang": np.zeros(()),
 }
-PER_FRAME = ("transform", "segment", "quality", "altitude", "georeferenced", "reason", *SPATIAL)
+PER_FRAME = (
+    "transform",
+    "segment",
+    "quality",
+    "altitude",
+    "georeferenced",
+    "reason",
+    "piece",
+    *SPATIAL,
+)
 
 
 class Reason(IntEnum):
@@ -70,6 +79,7 @@ class Poses:
     overhang: np.ndarray = field(default_factory=_nothing)  # as in `Projection`
     surface: Surface | None = None  # None is the plane of height 0
     link_residual: np.ndarray = field(default_factory=_nothing)  # (links,) RMS gap, in map units
+    piece: np.ndarray = field(default_factory=_nothing)  # as `segment`, but by matches alone
     control: ControlFit | None = None  # how the map fits its surveyed points
     outvoted: np.ndarray = field(default_factory=_no_pairs)  # links that the others contradict
 
@@ -77,6 +87,8 @@ class Poses:
         for name, blank in SPATIAL.items():
             if not getattr(self, name).size:
                 object.__setattr__(self, name, np.broadcast_to(blank, (len(self), *blank.shape)))
+        if not self.piece.size:
+            object.__setattr__(self, "piece", self.segment)
         if len(self.link_residual) != len(self.links):
             object.__setattr__(self, "link_residual", np.full(len(self.links), np.nan))
 
@@ -162,6 +174,7 @@ class Poses:
             position=np.where(dropped[:, None], np.nan, self.position),
             rotation=np.where(dropped[:, None, None], np.nan, self.rotation),
             segment=np.where(dropped, -1, self.segment),
+            piece=np.where(dropped, -1, self.piece),
             georeferenced=self.georeferenced & ~dropped,
             reason=np.where(dropped, reason, self.reason),
         )
