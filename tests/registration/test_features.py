@@ -157,3 +157,36 @@ def test_a_real_wreck_is_tied_together_in_any_order(shared):
     ]
     assert (poses.segment == 0).all()
     assert np.median(lengths(np.array(misses))) < 1.2
+
+
+def tiled_floor(stains, step=70, frames=5):
+    """Views `step` pixels apart of tiles 48 pixels wide, whose own stains have some strength."""
+    tile = texture(0, (48, 48))
+    tile[:3], tile[:, :3] = 220, 220
+    floor = np.tile(tile, (4, 20)) + stains * (texture(1, (192, 960), 3) - 100)
+    noise = np.random.default_rng(0).normal(0, 2, (frames, *SHAPE))
+    views = np.array([floor[:, step * i : step * i + SHAPE[1]] for i in range(frames)])
+    return (views + noise).astype(np.float32)
+
+
+def test_stains_tell_tiles_apart():
+    first, second = map(features_of, tiled_floor(0.4)[:2])
+    slipped = similarity(70 - 48)
+    for guess in None, slipped:
+        assert project(match(first, second, guess).matrix, np.zeros((1, 2)))[0] == pytest.approx(
+            (70, 0), abs=0.5
+        )
+
+
+def test_identical_tiles_match_only_where_a_guess_singles_out_one_place():
+    first, second = map(features_of, tiled_floor(0)[:2])
+    assert match(first, second) is None
+    assert match(first, second, similarity(70 + 24)) is None
+    assert match(first, second, similarity(80, 5)).matrix[0, 2] == pytest.approx(70, abs=0.5)
+
+
+@pytest.mark.parametrize("place", [4, 9])
+def test_a_blank_photograph_costs_neither_of_two_sets(place):
+    both = np.concatenate([samples_of(stills(1, 9)), samples_of(stills(2, 6))])
+    segment = tilemosaic.register(np.insert(both, place, 0, axis=0)).segment
+    assert segment.tolist() == np.insert([0] * 9 + [1] * 6, place, -1).tolist()

@@ -135,7 +135,7 @@ def fit_surface(
 def moved_surface(
     surface: Surface, moves: list[tuple[np.ndarray, np.ndarray]], rise: float
 ) -> Surface:
-    """The surface under sets of boxes (n, 4) that a similarity (3, 3) has moved to where they are."""
+    """The surface under sets of boxes (n, 4), each of which a similarity has moved there."""
     spacing, parts = surface.spacing * float(zoom_of(moves[0][1])), []
     for boxes, move in moves:
         knots = knots_under(boxes, spacing)

@@ -8,6 +8,7 @@ from typing import Self
 import cv2
 import numpy as np
 
+from tilemosaic.registration.features import rivals
 from tilemosaic.registration.features.detail import Detail
 
 KEYPOINTS = 800  # at most, in a frame
@@ -25,6 +26,7 @@ class Features:
     corners: np.ndarray  # int (n, 2), the strongest first
     keypoints: np.ndarray  # float32 (m, 3): position, and direction in radians; the largest first
     descriptors: np.ndarray  # uint8 (m, 128)
+    repeats: bool = False  # whether it shows a pattern, so that a match may have rivals
 
     @cached_property
     def coarse(self) -> "Features":
@@ -38,17 +40,18 @@ class Features:
             self.corners,
             self.keypoints,
             self.descriptors,
+            np.array(self.repeats),
         )
         return dict(zip(self.array_names(name), parts, strict=True))
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray], name: str) -> Self:
-        image, to_plane, *others = (arrays[each] for each in cls.array_names(name))
-        return cls(Detail(image, to_plane), *others)
+        image, to_plane, *others, repeats = (arrays[each] for each in cls.array_names(name))
+        return cls(Detail(image, to_plane), *others, repeats=bool(repeats))
 
     @staticmethod
     def array_names(name: str) -> list[str]:
-        parts = "image", "to_plane", "corners", "keypoints", "descriptors"
+        parts = "image", "to_plane", "corners", "keypoints", "descriptors", "repeats"
         return [f"{name}_{part}" for part in parts]
 
 
@@ -60,7 +63,7 @@ def describe(detail: Detail, *, keypoints: int = KEYPOINTS) -> Features:
     corners = np.empty((0, 2), int) if found is None else found.reshape(-1, 2).astype(int)
     if not keypoints or not len(corners):
         return Features(detail, corners, *NO_KEYPOINTS)
-    return Features(detail, corners, *_keypoints(detail, keypoints))
+    return Features(detail, corners, *_keypoints(detail, keypoints), rivals.repeats(detail))
 
 
 def _keypoints(detail: Detail, most: int) -> tuple[np.ndarray, np.ndarray]:

@@ -33,6 +33,7 @@ class Linker:
 
     boxes: np.ndarray  # (frames, 4) in each frame's own plane
     matcher: Matcher
+    logged: np.ndarray | None = None  # (frames, 3, 3) poses by navigation alone; NaN where none
     links: Links = field(default_factory=lambda: Links.joined([]))
     _tried: np.ndarray = field(default_factory=lambda: np.empty((0, 2), int))
 
@@ -112,7 +113,11 @@ class Linker:
         pairs = np.unique(pairs, axis=0)
         pairs = pairs[~self._among(pairs, self._tried)]
         self._tried = np.concatenate([self._tried, pairs])
-        found = self.matcher(pairs, np.full((len(pairs), 3, 3), np.nan))
+        guesses = np.full((len(pairs), 3, 3), np.nan)
+        if self.logged is not None:
+            known = np.isfinite(self.logged[pairs]).all(axis=(1, 2, 3))
+            guesses[known] = np.linalg.solve(*self.logged[pairs[known].T])
+        found = self.matcher(pairs, guesses)
         self.links = Links.joined([self.links, found])
 
     def _among(self, pairs: np.ndarray, others: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ from tilemosaic.registration.features.patches import (
     follow,
     plausible,
 )
+from tilemosaic.registration.features.rivals import contenders, winner
 from tilemosaic.registration.graph.fits import lengths
 
 TIES = 24  # points kept of each match
@@ -39,13 +40,18 @@ class Match:
 
 
 def match(first: Features, second: Features, guess: np.ndarray | None = None) -> Match | None:
-    """Match at any rotation; a `guess` from the second plane to the first is tried first."""
-    keypoints, found = _paired(first, second), None
+    """Match at any rotation; a `guess` from the second plane to the first is tried first.
+
+    Where the scene repeats, the match must beat its rivals, or the guess must single it out.
+    """
+    keypoints, found, in_pixels = _paired(first, second), None, None
     if guess is not None and np.isfinite(guess).all():
         in_pixels = first.detail.from_plane @ guess @ second.detail.to_plane
         found = _verified(first, second, in_pixels, REACH, "homography")
     if found is None and (rough := _suggested(first, keypoints)) is not None:
         found = _verified(first, second, rough, REACH, "homography")
+    if first.repeats and second.repeats:
+        found = _against_rivals(first, second, found, in_pixels)
     if found is None:
         return None
     return _in_planes(first, second, *_on_landmarks(first, second, found, keypoints))
@@ -122,6 +128,24 @@ def _verified(
         guess = found.matrix
         found = follow(first, second, guess, REACH, motion)
     return found if found and found.holds else None
+
+
+def _against_rivals(
+    first: Features, second: Features, found: Agreement | None, guess: np.ndarray | None
+) -> Agreement | None:
+    """Keypoints fail on a pattern, so the places are also sought with the guess's turn, or none."""
+    start = found.matrix if found else np.eye(3) if guess is None else guess
+    fits = [found] if found else []
+    middle = np.array([second.detail.image.shape[::-1]]) / 2
+    for matrix in contenders(first.detail, second.detail, start, guess):
+        known = [project(each.matrix, middle) for each in fits]
+        if all(lengths(place - project(matrix, middle)) > REACH // 2 for place in known):
+            fit = _verified(first, second, matrix, REACH // 2, "homography")
+            fits += [fit] if fit else []
+    if len(fits) < 2:
+        return fits[0] if fits else None
+    best = winner(first.detail, second.detail, [each.matrix for each in fits], guess)
+    return None if best is None else fits[best]
 
 
 def _on_landmarks(

@@ -109,9 +109,9 @@ def _without_two_points(
     zoom = zoom_by_bars(control, np.column_stack([points[:, :2], np.nan_to_num(points[:, 2])]))[0]
     if np.isnan(zoom):
         raise InputError(
-            f"{control.name}: it takes two surveyed points, or a scale bar, with marks in frames of "
-            "one segment to place the map, and check points do not count. Mark more points, or "
-            "leave out --control."
+            f"{control.name}: it takes two surveyed points, or a scale bar, with marks in frames "
+            "of one segment to place the map, and check points do not count. Mark more points, "
+            "or leave out --control."
         )
     return similarity(zoom=1.0 if rigid else zoom)
 

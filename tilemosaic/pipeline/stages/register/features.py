@@ -17,14 +17,16 @@ from tilemosaic.registration.features.matching import TIES, match, match_consecu
 from tilemosaic.registration.features.proposals import look_alike, sketch
 from tilemosaic.registration.graph.packing import box_around
 from tilemosaic.registration.links import Links, Nodes
+from tilemosaic.registration.navigation.extrinsics import Extrinsics
 from tilemosaic.registration.navigation.fixes import Fixes
+from tilemosaic.registration.navigation.unlinked import at_fixes
 from tilemosaic.store.receipts import Arrays, Receipt, fingerprint
 
 CAMERA_BATCH, SONAR_BATCH = 4, 32  # frames described in one task
 PAIRS = 32  # matched in one task
 INDEXED = 2_000_000  # keypoints of all frames that retrieval holds at once; about 0.7 GB
 
-Shelf = tuple[Receipt, str]  # where a frame's features are kept, and under what name
+Stored = tuple[Receipt, str]  # the receipt that holds a frame's features, and their name there
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,24 +42,30 @@ def feature_route(
     work: Work,
     frames: Frames,
     model: Model | None,
+    consecutive: bool = False,
     *,
-    kim: bool,
+    kim: bool = False,
     fixes: Fixes | None = None,
     anchors: int = 0,
 ) -> Route:
     """Link the frames, and choose a model if none is given.
 
-    With `kim`, frames that follow one another are first tried by patch matching alone; a sonar's
-    speckle allows nothing else. The first `anchors` frames are nodes even if they match nothing.
+    With `consecutive`, frames that follow one another are first tried by patch matching alone (Kim
+    et al., 2008); a sonar's speckle allows nothing else. The first `anchors` frames are nodes even
+    if they match nothing.
     """
-    positions = np.full((len(frames), 2), np.nan)
+    consecutive |= kim
+    positions, logged = np.full((len(frames), 2), np.nan), np.full((len(frames), 3, 3), np.nan)
     if fixes is not None and not fixes.tripod:
         positions = np.column_stack([fixes.position.real, fixes.position.imag])
+        extrinsics = Extrinsics.of(frames.sensors, frames.table["sensor"])
+        sizes = extrinsics.sizes(fixes.altitude, np.empty(0))
+        logged = at_fixes(fixes, extrinsics, sizes, mirror=not frames.sensors[0].y_up)
     boxes = np.array([box_around(frames.sensor(each).outline) for each in range(len(frames))])
     found = work.remember(
         "links",
-        fingerprint(frames.digests(), positions, kim),
-        partial(_link, work, frames, boxes, positions, kim),
+        fingerprint(frames.digests(), positions, logged, consecutive),
+        partial(_link, work, frames, boxes, positions, logged, consecutive),
     )
     linked = np.isfinite(found["quality"]) | (np.arange(len(frames)) < anchors)
     of_frame = np.where(linked, np.cumsum(linked) - 1, -1)
@@ -67,7 +75,12 @@ def feature_route(
 
 
 def _link(
-    work: Work, frames: Frames, boxes: np.ndarray, positions: np.ndarray, kim: bool
+    work: Work,
+    frames: Frames,
+    boxes: np.ndarray,
+    positions: np.ndarray,
+    logged: np.ndarray,
+    consecutive: bool,
 ) -> Arrays:
     sonar, digests = frames.sensors[0].acoustic, frames.digests()
     batches = cut(frames.table["recording"], SONAR_BATCH if sonar else CAMERA_BATCH)
@@ -76,17 +89,19 @@ def _link(
         [fingerprint(digests[batch]) for batch in batches],
         lambda index: partial(_describe, frames.take(batches[index]), 0 if sonar else KEYPOINTS),
     )
-    shelves = [
+    stored = [
         (receipt, str(place))
         for receipt, batch in zip(receipts, batches, strict=True)
         for place in range(len(batch))
     ]
     quality = np.full(len(frames), np.nan)
-    linker = Linker(boxes, partial(_match_pairs, work, shelves, kim or sonar, quality))
+    linker = Linker(
+        boxes, partial(_match_pairs, work, stored, consecutive or sonar, quality), logged
+    )
     if sonar:
         linker.link_chain()
     else:
-        alike = work.run_one("retrieval", fingerprint(*receipts), partial(_retrieve, shelves))
+        alike = work.run_one("retrieval", fingerprint(*receipts), partial(_retrieve, stored))
         linker.link_all(alike["pairs"], alike["votes"], positions)
     damaged = np.concatenate([receipt.load("damaged")["damaged"] for receipt in receipts])
     return {**vars(linker.links), "quality": quality, "damaged": damaged}
@@ -94,24 +109,24 @@ def _link(
 
 def _match_pairs(
     work: Work,
-    shelves: list[Shelf],
-    kim: bool,
+    stored: list[Stored],
+    consecutive: bool,
     quality: np.ndarray,
     pairs: np.ndarray,
     guesses: np.ndarray,
 ) -> Links:
     """Match in batches, and raise each frame's `quality` to that of its best match."""
     batches = cut(np.zeros(len(pairs)), PAIRS)
-    needs = [
-        {frame: shelves[frame] for frame in pairs[batch].ravel().tolist()} for batch in batches
-    ]
+    needs = [{frame: stored[frame] for frame in pairs[batch].ravel().tolist()} for batch in batches]
     receipts = work.run(
         "matches",
         [
-            fingerprint(pairs[batch], guesses[batch], kim, *(shelf[0] for shelf in need.values()))
+            fingerprint(
+                pairs[batch], guesses[batch], consecutive, *(each[0] for each in need.values())
+            )
             for batch, need in zip(batches, needs, strict=True)
         ],
-        lambda i: partial(_match, needs[i], pairs[batches[i]], guesses[batches[i]], kim),
+        lambda i: partial(_match, needs[i], pairs[batches[i]], guesses[batches[i]], consecutive),
     )
     parts = [receipt.load() for receipt in receipts]
     for part in parts:
@@ -129,27 +144,27 @@ def _describe(frames: Frames, keypoints: int) -> Arrays:
     return arrays | {"damaged": np.array(damaged)}
 
 
-def _retrieve(shelves: list[Shelf]) -> Arrays:
-    most = INDEXED // len(shelves)
+def _retrieve(stored: list[Stored]) -> Arrays:
+    most = INDEXED // len(stored)
     sketches = [
-        each.load(f"{name}_sketch")[f"{name}_sketch"][:most].copy() for each, name in shelves
+        each.load(f"{name}_sketch")[f"{name}_sketch"][:most].copy() for each, name in stored
     ]
     pairs, votes = look_alike(sketches)
     return {"pairs": pairs, "votes": votes}
 
 
 def _match(
-    shelves: Mapping[int, Shelf], pairs: np.ndarray, guesses: np.ndarray, kim: bool
+    stored: Mapping[int, Stored], pairs: np.ndarray, guesses: np.ndarray, consecutive: bool
 ) -> Arrays:
     @cache
     def features(frame: int) -> Features:
-        receipt, name = shelves[frame]
+        receipt, name = stored[frame]
         return Features.from_arrays(receipt.load(*Features.array_names(name)), name)
 
     found = {}
     for (first, second), guess in zip(pairs.tolist(), guesses, strict=True):
         both = features(first), features(second)
-        in_order = kim and (second == first + 1 or not len(both[0].keypoints))
+        in_order = consecutive and (second == first + 1 or not len(both[0].keypoints))
         if result := (match_consecutive(*both) if in_order else None) or match(*both, guess):
             found[first, second] = result
     return {

@@ -115,7 +115,7 @@ class Survey:
             errors[row, 0] = focal_length * (RECORDED if sensor.focal_length else GUESSED)
             errors[row, 1:] = np.multiply(LENS_ERRORS, (diagonal, diagonal, 1, 1))
         old = np.flatnonzero(keys < self.keyframes.first)
-        # Earlier frames keep their lenses; the new ones start from the same, if it is of their size.
+        # Earlier frames keep their lenses, and new ones of their size start from the same.
         used, first, own = np.unique(
             flat.intrinsics[keys[old]], axis=0, return_index=True, return_inverse=True
         )
