@@ -4,9 +4,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tilemosaic.api.stored import scratch_work
 from tilemosaic.geometry.matrices import project, similarity
 from tilemosaic.geometry.poses import Poses
 from tilemosaic.geometry.projection import Projection
+from tilemosaic.pipeline.jobs.commands import Resources
+from tilemosaic.pipeline.jobs.request import Part
+from tilemosaic.pipeline.settings import Settings
+from tilemosaic.pipeline.stages.check import check
+from tilemosaic.pipeline.stages.register.routes import register_part
 from tilemosaic.registration.graph.fits import fit
 from tilemosaic.simulate import (
     Seabed,
@@ -84,6 +90,15 @@ class Case:
     survey: object
     frames: object
     options: dict  # of `tilemosaic.run`
+
+    def checked(self):
+        """Register and check, without the cost of fusing."""
+        options = dict(self.options)
+        settings = Settings(crs=options.pop("crs", None))
+        part = Part.open(self.frames, **options)
+        with scratch_work(Resources(workers=1)) as work:
+            poses = register_part(work, part, settings, None)
+            return check(work, [part], settings, part.frames.at_altitude(poses.altitude), poses)
 
     def error(self, poses):
         """How far the mosaic is off, as a multiple of what still counts as right."""

@@ -14,6 +14,7 @@ from tilemosaic.registration.graph.solve import cauchy
 LEAST_ERROR = 0.15  # pixels, of a patch's shift
 SIGMAS = 4.0
 STRETCH = 0.025  # of lengths along the view: a wrong altitude that does less is let pass
+GROSS = 0.25  # of the altitude: one that is off by more may do only half as much
 
 
 def check_altitude(
@@ -30,7 +31,8 @@ def check_altitude(
     squared_range = float(np.median(ahead) ** 2) if len(rows) else 1.0
     used = float(np.median(np.nan_to_num(altitude[pairs.frames]))) if len(pairs) else 0.0
     shown = np.sqrt(max(used**2 - 2 * excess, 0))
-    if abs(excess) > max(SIGMAS * error, STRETCH * squared_range):
+    stretch = STRETCH if abs(shown - used) < GROSS * max(shown, used) else STRETCH / 2
+    if abs(excess) > max(SIGMAS * error, stretch * squared_range):
         return Check(
             "altitude",
             "failed",
@@ -40,7 +42,11 @@ def check_altitude(
         )
     if error > STRETCH * squared_range:
         return Check("altitude", "unchecked", "The sonar's motion does not show its altitude.")
-    return Check("altitude", "passed", f"The frames bear out an altitude of {used:.2f} m.")
+    return Check(
+        "altitude",
+        "passed",
+        f"The frames were drawn at an altitude of {used:.2f} m, and show {shown:.1f} m.",
+    )
 
 
 def _fitted(shift: np.ndarray, slope: np.ndarray, pair: np.ndarray) -> tuple[float, float]:

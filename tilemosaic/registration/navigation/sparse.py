@@ -22,6 +22,7 @@ REACH = 5.0  # metres by which two fixes may be off against each other
 TURN = np.radians(10)  # and two headings
 # On a marina's frames, unrelated ones reach a significance of 11 within that reach.
 SIGNIFICANCE, UNGUIDED_SIGNIFICANCE = 15.0, 25.0
+UNGUIDED_SONAR, UNGUIDED_CAMERA = 0.25, 0.6  # the least correlation of a match with no guess
 
 
 class Prepared(NamedTuple):
@@ -29,13 +30,14 @@ class Prepared(NamedTuple):
 
     detail: Pyramid
     drawn: Submap
+    speckled: bool
 
     @classmethod
     def of(cls, frame: Frame) -> "Prepared":
         sizes = pixel_sizes(frame.sensor)
         detail, drawn = pyramid(frame, sizes), Submap.empty(frame.sensor.outline, 0, sizes)
         drawn.add(detail, np.eye(3))
-        return cls(detail, drawn)
+        return cls(detail, drawn, frame.sensor.acoustic)
 
 
 def match(
@@ -49,6 +51,8 @@ def match(
     else:
         fit = search(first.drawn, second.detail, np.eye(3), model, turn=np.pi)
         least = UNGUIDED_SIGNIFICANCE
+        if fit.correlation < (UNGUIDED_SONAR if first.speckled else UNGUIDED_CAMERA):
+            return None
     return (link_of(first.drawn, fit), fit.correlation) if fit.significance > least else None
 
 

@@ -19,6 +19,7 @@ from tilemosaic.pipeline.stages.register.probing import (
     estimate_altitudes,
     lie_far_apart,
 )
+from tilemosaic.pipeline.stages.register.slips import by_log_if_slipped
 from tilemosaic.pipeline.stages.register.survey import Registered, Survey
 from tilemosaic.readers.frames import Frames
 from tilemosaic.readers.reopening import in_one
@@ -47,13 +48,15 @@ def register_part(work: Work, part: Part, settings: Settings, earlier: Mapped | 
     if fixes is not None and "altitude" not in part.entry.read:
         frames = frames.at_altitude(fixes.altitude)
     frames, notes = estimate_altitudes(work, frames)
-    poses, fixes = _by_best_route(work, frames, fixes, settings, earlier)
+    poses, calibrated = _by_best_route(work, frames, fixes, settings, earlier)
+    if fixes and not earlier:
+        poses = by_log_if_slipped(work, frames, poses, fixes) or poses
     if not poses.placed[-len(frames) :].any():
         raise _nothing_placed(frames, poses.reason[-len(frames) :])
     poses, first = replace(poses, notes=poses.notes + notes), len(poses) - len(frames)
     frames = in_one([earlier[0], frames]) if earlier else frames
     if not frames.sensors[0].acoustic:
-        poses = adjust_cameras(work, frames, poses, first, fixes, settings, part.control)
+        poses = adjust_cameras(work, frames, poses, first, calibrated, settings, part.control)
     return poses if earlier else on_control(frames.at_altitude(poses.altitude), poses, part.control)
 
 
@@ -87,8 +90,9 @@ def _by_best_route(
 
 
 def _joined(poses: Poses, frames: Frames) -> float:
-    """The share of the last frames that lie in their largest segment."""
-    return np.bincount(poses.segment[-len(frames) :] + 1, minlength=2)[1:].max() / len(frames)
+    """The share of the last frames that matches, and not the log alone, put in one segment."""
+    matched = np.where(poses.quality == 0, -1, poses.segment)[-len(frames) :]
+    return np.bincount(matched + 1, minlength=2)[1:].max() / len(frames)
 
 
 def _adopted(poses: Poses, crs: str | None, earlier: Poses | None) -> Poses:
