@@ -25,7 +25,7 @@ from tilemosaic.store.layout import Layout
 from tilemosaic.store.lease import leased
 from tilemosaic.store.storage import storage_at
 from tilemosaic.store.store import Store
-from tilemosaic.store.views import write_errors
+from tilemosaic.store.storage.views import write_errors
 
 if TYPE_CHECKING:
     import xarray as xr
