@@ -29,7 +29,7 @@ def columns_beside(video: File, times: np.ndarray) -> tuple[dict[str, np.ndarray
     from tilemosaic.readers.tables.text import open_text  # its package imports pandas
 
     with open_text(file.name) as text:
-        parts = CUE.split(text.stream.read().lower())[1:]
+        parts = CUE.split(" ".join(text.stream.read().lower().split()))[1:]
     clocks = zip(parts[0::4], parts[1::4], parts[2::4], strict=True)
     starts = np.array(
         [3600 * int(h) + 60 * int(m) + float(s.replace(",", ".")) for h, m, s in clocks]
