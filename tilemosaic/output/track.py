@@ -58,6 +58,11 @@ class Track:
         fixed = self.table["georeferenced"]
         return self.placed & ~fixed & fixed.any()
 
+    @property
+    def navigated(self) -> bool:
+        """Whether a log places the map, with or without a CRS."""
+        return bool(self.table["georeferenced"].any())
+
     def is_apart(self, x: float, y: float) -> bool:
         return bool(self.apart[self.near(x, y)].any())
 

@@ -171,7 +171,7 @@ def _registered(first: Visit, second: Visit, mapper: Mapper) -> Registration:
     ):
         tries.append(register(before, after, start, first.frame, mapper))
     best = max(tries, key=lambda each: each.share, default=None)
-    if not best or not (best.share or (first.layout.crs and second.layout.crs)):
+    if not best or not (best.share or (first.located and second.located)):
         raise _nothing_in_common(first, second)
     return best
 
@@ -186,7 +186,7 @@ def _nothing_in_common(first: Visit, second: Visit) -> InputError:
 def _shift(found: Registration, first: Visit, second: Visit) -> float | None:
     """By how much the coordinates were typically off, if they mean anything."""
     start = first.by_coordinates(second)
-    if not (start and len(found.ties) and first.layout.crs):
+    if not (start and len(found.ties) and first.located and second.located):
         return None
     return float(np.median(np.hypot(*(found.alignment(found.ties) - start(found.ties)).T)))
 

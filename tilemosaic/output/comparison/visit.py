@@ -45,6 +45,11 @@ class Visit:
         return cls(store, origin.address, layout_of(store), track, *kind, doubtful)
 
     @property
+    def located(self) -> bool:
+        """Whether its coordinates come from outside, and so mean the same on another day."""
+        return bool(self.layout.crs) or self.track.navigated
+
+    @property
     def dates(self) -> str:
         return dates_text(self.track.table["time"])
 

@@ -106,7 +106,8 @@ class Exporter:
         found = [f for f in self._findings() if ((low <= f.centre) & (f.centre <= high)).all()]
         quantity = self._layer.replace("_", " ").replace("mosaic", "brightness")
         quantity += f" ({self._track.unit})" * (self._layer == "height")
-        caption = Caption(self._title, self._dates(), quantity, self._track.unit, self._crs)
+        system = self._track.unit, self._crs, self._track.navigated
+        caption = Caption(self._title, self._dates(), quantity, *system)
         kind, painter = path.suffix.lower()[1:], self._painter(cutout)
         notes = write_figure(path, kind, cutout, painter, caption, found)
         return notes + (self._gis_notes() if self._crs else [])

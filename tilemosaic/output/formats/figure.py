@@ -37,6 +37,7 @@ class Caption:
     quantity: str  # what the colours stand for
     unit: str  # of the map
     crs: str | None
+    navigated: bool  # y points north, even without a CRS
 
 
 def write_figure(
@@ -90,7 +91,7 @@ def _drawn(
     write(MARGIN, height - MARGIN - 0.4, caption.subtitle, int(width * 14), color="#444444")
     keys = foot - 0.8
     _draw_scale(axes_at(MARGIN, keys, 2.4, 0.07), 2.4 * per_inch, caption.unit)
-    if caption.crs:
+    if caption.crs or caption.navigated:
         _draw_north(axes_at(width / 2 - 0.25, keys - 0.25, 0.5, 0.5), cutout, caption.crs)
     if cutout.bands == 1:
         colours = ListedColormap(palette(painter.colour_map) / 255)
@@ -98,12 +99,13 @@ def _drawn(
         shades = ScalarMappable(Normalize(painter.low, painter.high), colours)
         figure.colorbar(shades, bar, orientation="horizontal")
         bar.set_title(caption.quantity, size=8)
-    lines = [f"{f.number}  {f.name}  {f.size_text(caption.unit)}" for f in listed]
+    lines = [f"{f.number}. {f.name}: {f.size_text(caption.unit) or f.kind}" for f in listed]
     lines += [f"and {len(findings) - len(listed)} more"] * (len(findings) > len(listed))
     for number, line in enumerate(lines):
         column, row = divmod(number, -(-len(lines) // 2))
         write(MARGIN + column * (width / 2 - MARGIN), keys - 0.5 - LINE * row, line, int(width * 7))
-    system = crs_name(caption.crs) if caption.crs else "Not georeferenced: up need not be north"
+    system = "In the log's own grid" if caption.navigated else "Not georeferenced: north is unknown"
+    system = crs_name(caption.crs) if caption.crs else system
     scale = f"1:{per_inch / 0.0254:,.0f} on A4 · " if caption.unit == "m" else ""
     write(MARGIN, MARGIN - 0.15, scale + system, int(width * 14), color="#444444")
     return figure
@@ -151,8 +153,8 @@ def _draw_scale(axes: Axes, span: float, unit: str) -> None:
     axes.set_xticks(edges[::2], ["0", rounded(length / 2), f"{rounded(length)} {unit}"])
 
 
-def _draw_north(axes: Axes, cutout: Cutout, crs: str) -> None:
-    x, y = true_north(np.reshape(cutout.box, (2, 2)).mean(axis=0), crs)
+def _draw_north(axes: Axes, cutout: Cutout, crs: str | None) -> None:
+    x, y = true_north(np.reshape(cutout.box, (2, 2)).mean(axis=0), crs) if crs else (0, 1)
     arrow = np.array([(0, 0.6), (0.3, -0.7), (0, -0.4), (-0.3, -0.7)]) @ [(y, -x), (x, y)]
     axes.fill(*arrow.T, color="black")
     axes.text(0.95 * x, 0.95 * y, "N", ha="center", va="center", weight="bold", size=10)

@@ -43,7 +43,7 @@ def doubts(track: Track, crs: str | None, thin: float | None, *, checked: bool) 
     if not crs:
         lengths = "Lengths are in metres" if track.metric else "Lengths are in frame pixels"
         advice = f"{lengths}, and up need not be north. Give a --nav log to place it on the Earth."
-        if track.table["georeferenced"].any():
+        if track.navigated:
             advice = "It lies in the log's own coordinates. Name their system with --crs."
         found.append(Doubt("The mosaic is not georeferenced.", advice, serious=False))
     if thin and thin > THIN_SHARE:
@@ -77,7 +77,7 @@ def _pieces(track: Track) -> Iterator[Doubt]:
             "They are drawn beside the rest, at a place that means nothing, and GIS exports leave "
             "them out. Give a --nav log that covers their times.",
         )
-    elif pieces > 1 and track.table["georeferenced"].any():
+    elif pieces > 1 and track.navigated:
         yield Doubt(
             f"Only the navigation holds the {pieces:,} pieces together.",
             "A distance from one piece to another is only as good as the navigation.",
@@ -112,7 +112,7 @@ def _unmatched(track: Track) -> Iterator[Doubt]:
 
 
 def _drift(track: Track) -> Iterator[Doubt]:
-    if track.table["georeferenced"].any():
+    if track.navigated:
         return
     matched = np.isfinite(track.table["quality"]).any()  # given poses do not drift
     if matched and not len(track.loops()) and _span(track) > LONG_TRACK:

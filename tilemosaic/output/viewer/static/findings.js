@@ -25,11 +25,11 @@ export function addFindings({ map, geometry }, inspector) {
   function show(listed) {
     findings = listed;
     shapes.clearLayers();
-    for (const { id, number, kind, name, points } of findings.filter(({ centre }) => centre)) {
-      const label = element("span", {}, `${number} ${name}`);
-      SHAPES[kind](points.map(at))
-        .bindTooltip(label, { permanent: true, direction: "right", offset: [10, 0], className: "label" })
-        .on("click", () => select(id))
+    for (const { id, number, kind, name, points, centre } of findings.filter(({ centre }) => centre)) {
+      SHAPES[kind](points.map(at)).on("click", () => select(id)).addTo(shapes);
+      L.tooltip({ permanent: true, direction: "right", offset: [10, 0], className: "label" })
+        .setLatLng(at(centre))
+        .setContent(element("span", {}, `${number}. ${name}`))
         .addTo(shapes);
     }
     const item = ({ id, name }) => element("li", {}, element("button", { onclick: () => select(id) }, name || "…"));

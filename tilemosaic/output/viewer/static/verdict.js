@@ -43,7 +43,7 @@ export function showVerdict(verdict, chart) {
   $("#verdict").hidden = !verdict;
   if (!verdict) return;
   const having = (wanted) => verdict.checks.filter(({ result }) => result === wanted);
-  const open = having("unchecked").map(({ name }) => name || "anything");
+  const open = having("unchecked").map(({ name }) => name).filter(Boolean);
   const lines = [having("failed")[0]?.words, open.length && `Not checked: ${open.join(", ")}.`, "Details…"];
   $("#verdict").className = verdict.verdict;
   $("#verdict b").textContent = verdict.headline;
