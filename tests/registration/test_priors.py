@@ -73,6 +73,14 @@ def test_a_receiver_that_wanders_by_metres_cannot_bend_a_mosaic_with_loops():
     assert miss(replace(poses, transform=aligned), truth) < 0.02
 
 
+def test_a_lever_arm_that_nobody_gave_is_found():
+    vehicle = figure_of_eight()
+    truth = vehicle @ similarity(2.0, 0.0)
+    poses = placed(truth, log_of(vehicle, wander=0.1))
+    assert any("+2.0 m to starboard" in note for note in poses.notes)
+    assert miss(poses, truth) < 0.1
+
+
 def test_a_short_crabbing_line_runs_along_its_fixes():
     truth = line(80, 0.08, angle=np.radians(-60))
     log = log_of(truth)

@@ -40,10 +40,12 @@ def check_placement(poses: Poses, registered: np.ndarray) -> Check:
         f"{alone.sum():,} of {len(poses):,} frames rest on navigation alone.": alone,
     }
     words = " ".join(text for text, chosen in parts.items() if chosen.any())
+    if bridged := len(np.unique(poses.piece[poses.placed & (poses.piece >= 0)])[1:]):
+        words = f"{words} Only navigation holds its {bridged + 1:,} pieces together.".strip()
     failed = lost.mean() > MISSING or alone.mean() > BY_NAVIGATION
     return Check(
         "placement",
-        "failed" if failed else "unchecked" if alone.any() else "passed",
+        "failed" if failed else "unchecked" if alone.any() or bridged else "passed",
         words or "The frames form one piece.",
         "Look for open water, silt, blur or too little overlap there." * bool(words),
         np.flatnonzero(lost | alone),

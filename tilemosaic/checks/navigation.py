@@ -7,7 +7,12 @@ import numpy as np
 
 from tilemosaic.checks.results import Check, length_text
 from tilemosaic.registration.navigation.fixes import POSITION_ERROR, Fixes, unit
-from tilemosaic.registration.navigation.offsets import USELESS_HEADING, fit_track, with_clock_offset
+from tilemosaic.registration.navigation.offsets import (
+    USELESS_HEADING,
+    fit_track,
+    with_clock_offset,
+    with_lever_arm,
+)
 
 FEWEST, MOST = 4, 2000  # frames that are compared
 # The median miss that is let pass: this share of the track's radius, but within these metres.
@@ -41,7 +46,8 @@ class Track:
         bow = unit(look / fixes.swing)[frames]
         antenna = under[frames] - fixes.lever * bow
         fixes = with_clock_offset(fixes, frames, antenna, zoom=False)
-        known = np.isfinite(fixes.position[frames])
+        fixes = with_lever_arm(fixes, frames, antenna, bow, independent)
+        antenna, known = under[frames] - fixes.lever * bow, np.isfinite(fixes.position[frames])
         frames, antenna, bow = frames[known], antenna[known], bow[known]
         return cls(frames, antenna, bow, fixes.position[frames], fixes.bow[frames], independent)
 

@@ -29,6 +29,7 @@ class Placement:
     segment: np.ndarray  # (nodes,) numbered from the one with most frames
     georeferenced: np.ndarray  # (nodes,)
     frame: np.ndarray  # (nodes,) the middle frame of each, which stands for it in reports
+    piece: np.ndarray  # (nodes,) numbers the sets that links alone connect
     alone: np.ndarray  # (frames, 3, 3) poses by navigation of frames in no node; NaN for the rest
     alone_segment: int  # of those frames
     alone_georeferenced: bool
@@ -69,6 +70,7 @@ class Placement:
             altitude=np.full(count, np.nan) if altitude is None else altitude,
             georeferenced=placed & np.append(self.georeferenced, self.alone_georeferenced)[node],
             reason=np.select([placed, damaged], [Reason.PLACED, Reason.DAMAGED], Reason.NO_MATCH),
+            piece=np.where(placed, np.append(self.piece, -1)[node], -1),
             metric=self.metric,
             crs=self.crs,
             links=self.frame[self.pairs],
@@ -147,6 +149,7 @@ def place(
         segment=segment,
         georeferenced=(found.located & earthbound) | joined_to(old.georeferenced),
         frame=middle,
+        piece=component,
         alone=found.alone,
         alone_segment=alone_segment,
         alone_georeferenced=earthbound,

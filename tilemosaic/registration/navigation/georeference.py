@@ -19,6 +19,7 @@ from tilemosaic.registration.navigation.offsets import (
     fit_track,
     with_clock_offset,
     with_compass_offset,
+    with_lever_arm,
 )
 from tilemosaic.registration.navigation.prior import NavigationPrior
 from tilemosaic.registration.navigation.unlinked import by_navigation
@@ -126,7 +127,11 @@ def _moves(
     zoom, compass = bool(np.isnan(observations.extrinsics.size).any()), np.isfinite(fixes.bow).any()
     # A lever arm means nothing until the scale is known; the solve that follows takes it in.
     track, bow = observations.predicted(matrices, replace(fixes, lever=0j) if zoom else fixes)
-    timed = with_clock_offset(fixes, observations.frame[pieces[0]], track[pieces[0]], zoom=zoom)
+    largest = observations.take(main := pieces[0])
+    timed = with_clock_offset(fixes, largest.frame, track[main], zoom=zoom)
+    if sonar.all() and not zoom:  # a camera's tilt would pass for a lever arm
+        timed = with_lever_arm(timed, largest.frame, track[main], bow[main], largest.share.sum())
+        track = observations.predicted(matrices, timed)[0]
     position = timed.position[observations.frame]
     position = np.where(np.isnan(position), fixes.position[observations.frame], position)
     fits = [fit_track(track[rows], position[rows], zoom=zoom) for rows in pieces]

@@ -1,4 +1,4 @@
-"""What the pictures reveal about the navigation: its errors, and its clock and compass offsets."""
+"""What the pictures reveal about the navigation: its errors, and its offsets."""
 
 from dataclasses import dataclass, replace
 
@@ -12,6 +12,8 @@ from tilemosaic.registration.navigation.series import resample
 USELESS_HEADING = np.radians(25)  # scatter against the pictures beyond which headings are ignored
 WELL_TURNED = 0.1  # radians: a piece whose positions fix its direction this well can judge others
 LONGEST_DELAY = 60.0  # seconds searched, each way, for an offset of the clock
+LEVER_ARM = 2.0  # metres: the spread expected of one that nobody gave
+FEWEST = 12  # frames from which an offset is sought
 TRIALS = 24
 
 
@@ -58,7 +60,7 @@ def with_clock_offset(fixes: Fixes, frames: np.ndarray, track: np.ndarray, *, zo
     """Delay the fixes, if that makes them fit the `track` of some `frames` twice as well."""
     few = slice(None, None, len(frames) // 400 + 1)
     times, track = fixes.time[frames][few], track[few]
-    if len(times) < 12 or fixes.tripod:
+    if len(times) < FEWEST or fixes.tripod:
         return fixes
     reach = min(LONGEST_DELAY, np.ptp(times) / 2)
     delays = np.round(np.linspace(-reach, reach, 41), 1)
@@ -90,6 +92,36 @@ def _scatter(track: np.ndarray, fixes: np.ndarray, zoom: bool) -> float:
         return np.inf
     fit = fit_track(track[known], fixes[known], zoom=zoom)
     return float(np.percentile(abs(fit.applied(track[known]) - fixes[known]), 80))
+
+
+def with_lever_arm(
+    fixes: Fixes, frames: np.ndarray, track: np.ndarray, bow: np.ndarray, independent: float
+) -> Fixes:
+    """Lengthen the lever arm, if the fixes clearly swing about the `track` as the `bow` turns.
+
+    The track is in metres, and its fixes amount to so many `independent` ones.
+    """
+    known = np.isfinite(fixes.position[frames])
+    if known.sum() < FEWEST or fixes.tripod:
+        return fixes
+    track, bow, position = track[known], unit(bow[known]), fixes.position[frames][known]
+    swing, lever = bow - bow.mean(), 0j
+    for _ in range(4):
+        fit = fit_track(track - lever * bow, position, zoom=False)
+        miss = (fit.applied(track - lever * bow) - position) / fit.factor
+        error = max(fit.scatter, POSITION_ERROR)
+        weights = cauchy(abs(miss) / (3 * error)) * independent / len(miss) / error**2
+        information = weights @ abs(swing) ** 2 + 1 / LEVER_ARM**2
+        lever += (weights @ (miss * swing.conj()) - lever / LEVER_ARM**2) / information
+    if abs(lever) < max(2.5 / np.sqrt(information), 2 * POSITION_ERROR):
+        return fixes
+    lever += fixes.lever
+    note = (
+        f"The positions fit the pictures best with the sensor {lever.real:+.1f} m forward and "
+        f"{-lever.imag:+.1f} m to starboard of the antenna, so that was taken. A receiver that "
+        "lags has this effect too."
+    )
+    return replace(fixes, lever=lever, notes=(*fixes.notes, note))
 
 
 def with_compass_offset(

@@ -90,9 +90,8 @@ def _by_best_route(
 
 
 def _joined(poses: Poses, frames: Frames) -> float:
-    """The share of the last frames that matches, and not the log alone, put in one segment."""
-    matched = np.where(poses.quality == 0, -1, poses.segment)[-len(frames) :]
-    return np.bincount(matched + 1, minlength=2)[1:].max() / len(frames)
+    """The share of the last frames that matches, and not the log alone, put in one piece."""
+    return np.bincount(poses.piece[-len(frames) :] + 1, minlength=2)[1:].max() / len(frames)
 
 
 def _adopted(poses: Poses, crs: str | None, earlier: Poses | None) -> Poses:
