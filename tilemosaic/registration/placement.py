@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tilemosaic.geometry.matrices import Model, project, similarity
+from tilemosaic.geometry.matrices import Model, project
 from tilemosaic.geometry.poses import Poses, Reason
 from tilemosaic.geometry.sensor import Sensor
 from tilemosaic.registration.graph.least_squares import NodePoses
@@ -17,7 +17,7 @@ from tilemosaic.registration.navigation.fixes import Fixes
 from tilemosaic.registration.navigation.gating import ruled_out
 from tilemosaic.registration.navigation.georeference import Georeference, georeference
 from tilemosaic.registration.navigation.observations import Observations
-from tilemosaic.registration.navigation.unlinked import MIRROR
+from tilemosaic.registration.segments import at_one_scale, numbered, y_up_in_metres
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +111,7 @@ def place(
         return np.isin(component, component[some])
 
     anchored = joined_to(old.placed)
-    upright = _upright(solution.matrices, nodes, component, extrinsics, mirror, anchored)
+    upright = y_up_in_metres(solution.matrices, nodes, component, extrinsics, mirror, anchored)
     found = Georeference.nothing(upright, len(sensor_of_frame))
     if fixes is not None and (fixed is None or fixed.georeferenced.any()):
         observations = Observations.of(nodes, extrinsics, fixes)
@@ -132,12 +132,12 @@ def place(
     scaled = bool(np.isfinite(extrinsics.size).all())
     earthbound = navigated and fixes is not None and not fixes.tripod
     metric = navigated or scaled if fixed is None else fixed.metric
-    segment, alone_segment = _segments(nodes, component, found.located, len(lone), old)
+    segment, alone_segment = numbered(nodes, component, found.located, len(lone), old)
 
     settled = found.located | anchored
     matrices = solution.matrices if mirror and not metric else found.matrices
     if metric and not scaled:
-        matrices = _at_one_scale(matrices, settled, found.alone[lone])
+        matrices = at_one_scale(matrices, settled, found.alone[lone])
     outlines = np.array([box_around(sensor.outline) for sensor in sensors])[sensor_of_frame[lone]]
     taken = boxes_on_map(matrices, nodes.boxes)[settled], boxes_on_map(found.alone[lone], outlines)
     loose = np.where(settled | empty, -1, segment)
@@ -177,51 +177,6 @@ def _without_unlinked(nodes: Nodes, links: Links, held: np.ndarray) -> tuple[Nod
     empty[links.pairs] = False
     of_frame = np.where(np.append(empty, False)[nodes.of_frame], -1, nodes.of_frame)
     return replace(nodes, of_frame=of_frame), empty
-
-
-def _upright(
-    matrices: np.ndarray,
-    nodes: Nodes,
-    component: np.ndarray,
-    extrinsics: Extrinsics,
-    mirror: bool,
-    anchored: np.ndarray,
-) -> np.ndarray:
-    """The free components with y up, and in metres where the sensor gives a scale."""
-    if not mirror:
-        return matrices
-    frames = np.flatnonzero((nodes.of_frame >= 0) & np.isfinite(extrinsics.size).all())
-    node = nodes.of_frame[frames]
-    look = extrinsics.take(frames).on_map(matrices[node] @ nodes.local[frames])[1]
-    logs = np.bincount(component[node], np.log(extrinsics.size[frames] / abs(look)), len(nodes))
-    zoom = np.exp(logs / np.bincount(component[node], minlength=len(nodes)).clip(1))[component]
-    return np.where(anchored[:, None, None], matrices, similarity(zoom=zoom) @ MIRROR @ matrices)
-
-
-def _segments(
-    nodes: Nodes, component: np.ndarray, located: np.ndarray, lone: int, old: Poses
-) -> tuple[np.ndarray, int]:
-    """The segment of each node, and that of the frames placed by navigation alone."""
-    navigated = len(nodes)  # a label that no component has
-    label = np.where(located, navigated, component)
-    frames = np.bincount(label[nodes.of_frame[nodes.of_frame >= 0]], minlength=navigated + 1)
-    frames[navigated] += lone
-    number = np.full(navigated + 1, -1)
-    number[label[old.placed]] = old.segment[old.placed]
-    if old.georeferenced.any():
-        number[navigated] = old.segment[old.georeferenced].min()
-    new = np.unique(np.append(label, [navigated] * bool(lone))).astype(int)
-    new = new[number[new] < 0]
-    first = old.segment.max(initial=-1) + 1
-    number[new[np.argsort(-frames[new], kind="stable")]] = first + np.arange(len(new))
-    return np.where(old.placed, old.segment, number[label]), int(number[navigated])
-
-
-def _at_one_scale(matrices: np.ndarray, settled: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Give pictures of unknown scale the typical one of the `settled` nodes and the `others`."""
-    known = np.concatenate([matrices[settled], others])
-    zoom = np.median(np.sqrt(abs(np.linalg.det(known / known[:, 2:, 2:])))) if len(known) else 1.0
-    return np.where(settled[:, None, None], matrices, similarity(zoom=zoom) @ matrices)
 
 
 def _notes(
