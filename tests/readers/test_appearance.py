@@ -107,6 +107,16 @@ def test_seams_between_beams_and_a_saturated_echo_stay_in_a_fan():
     assert sensor.valid[erode(fan, 4)].mean() > 0.99
 
 
+@pytest.mark.parametrize("colour", [0, 255])
+def test_a_fan_full_of_labels_is_still_seen_to_move(colour):
+    fan = wedge((160, 290), 40, 70, 280)
+    labels = writing(*((x, y) for x in (90, 165) for y in range(30, 230, 20)))
+    stack = np.where(labels, colour, speckled(flight(16, *SHAPE))) * fan
+    (sensor,) = open_frames(stack.astype("u1")).sensors
+    assert sensor.valid[labels & fan].mean() < 0.1
+    assert sensor.valid[fan].mean() > 0.25
+
+
 def test_what_was_masked_is_told_and_shown():
     stack, labels = noisy(flight(16, *SHAPE)), writing((60, 30))
     assert not open_frames(stack).notes

@@ -40,17 +40,20 @@ class Levels(NamedTuple):
         return self.high - self.low
 
 
-def find_labels(levels: Levels, valid: np.ndarray, lively: np.ndarray) -> np.ndarray:
-    """The labels within `valid`, with a margin. `lively` is where the scene is seen to change."""
-    ink = _ink(levels, float(np.median(levels.unrest[lively])), valid)
+def find_labels(ink: np.ndarray, levels: Levels, valid: np.ndarray) -> np.ndarray:
+    """The whole labels that `ink` belongs to, with a margin."""
     if not ink.any():
         return ink
     labels = _words(ink | _boxes(ink, levels.unrest, valid) | _counters(ink, levels, valid))
     return valid & dilate(labels, 2)
 
 
-def _ink(levels: Levels, typical: float, valid: np.ndarray) -> np.ndarray:
-    """Strokes and sharp edges that hide the scene, and bright strokes that outshine it."""
+def find_ink(levels: Levels, valid: np.ndarray, lively: np.ndarray) -> np.ndarray:
+    """Strokes and sharp edges that hide the scene, and bright strokes that outshine it.
+
+    `lively` is where the scene is seen to change.
+    """
+    typical = float(np.median(levels.unrest[lively]))
     usual, unrest = levels.usual, levels.unrest
     around = np.maximum(cv2.medianBlur(unrest, 31), typical / 2)
     step = cv2.morphologyEx(usual, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
@@ -59,7 +62,8 @@ def _ink(levels: Levels, typical: float, valid: np.ndarray) -> np.ndarray:
     edges = (step > max(2 * STEP, 1.5 * typical)) & (unrest < 0.3 * around) & (unrest < step // 8)
     opaque = (abs(stroke) > max(STEP, typical)) & (unrest < abs(stroke) // 6)
     bright = (stroke > max(1.5 * STEP, typical)) & (unrest < stroke // 2) & (unrest < 0.75 * around)
-    ink = (edges | opaque | bright) & erode(valid, 1)
+    seam = (stroke < -STEP / 2) & (usual > -stroke / 4) & (unrest > 0)  # it only dims the scene
+    ink = (edges | opaque | bright) & ~seam & erode(valid, 1)
     numbers, areas = parts(_words(dilate(ink, 1)))
     return ink & (np.bincount(numbers[ink], minlength=len(areas)) >= _LEAST_PIXELS)[numbers]
 
@@ -89,13 +93,15 @@ def _counters(ink: np.ndarray, levels: Levels, valid: np.ndarray) -> np.ndarray:
             max(top - 1, 0) : top + height + 1, max(left - reach, 0) : left + width + reach
         ]
         word = ink[line] & (numbers[line] == number)
-        if not word.any():
+        if word.sum() < max(_LEAST_PIXELS, height**2 / 4):  # less ink than one letter has
             continue
         low, usual, high, behind = (picture[line].astype(int) for picture in (*levels, background))
         contrast = abs(usual - behind)[word]
         colour = np.median(usual[word][contrast >= np.quantile(contrast, 0.8)])
         nearest = np.minimum(abs(high - colour), abs(low - colour))
         inked = valid[line] & (nearest < np.minimum(abs(behind - colour) / 3, STEP))
+        if inked[~dilate(ink[line], 2)].sum() > 0.3 * valid[line].sum():
+            continue  # the scene has that colour too
         joined, _ = parts(_words(ink[line] | inked))
         found[line] |= inked & np.isin(joined, joined[word])
     return found

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from tilemosaic.readers.masking.labels import FROZEN, STEP, Levels, find_labels
-from tilemosaic.readers.masking.masks import convex_hull, erode, largest_part, solid
+from tilemosaic.readers.masking.labels import FROZEN, STEP, Levels, find_ink, find_labels
+from tilemosaic.readers.masking.masks import convex_hull, dilate, erode, largest_part, solid
 
 MIN_FRAMES = 6  # fewer cannot show that something stays while the scene moves
 
@@ -38,9 +38,14 @@ def find_overlays(stack: np.ndarray, valid: np.ndarray, *, acoustic: bool) -> Ov
     window = valid if acoustic else _window(levels.usual, levels.unrest, valid)
     lively = erode(window, 4) & (levels.unrest > FROZEN)
     enough = lively.sum() > (0.05 if acoustic else 0.4) * window.sum()  # a fan may be mostly dark
-    if not enough or not _scene_moves(stack, lively, acoustic):
+    if not enough:
         return nothing
-    return Overlays(valid & ~window, find_labels(levels, window, lively))
+    ink, surround = find_ink(levels, window, lively), valid & ~window
+    if not (ink.any() or surround.any()) or not _scene_moves(
+        stack, lively, dilate(ink, 1), acoustic
+    ):
+        return nothing
+    return Overlays(surround, find_labels(ink, levels, window))
 
 
 def _bar(lines: np.ndarray) -> int:
@@ -75,13 +80,17 @@ def _window(usual: np.ndarray, unrest: np.ndarray, valid: np.ndarray) -> np.ndar
     return valid & erode(hull, 2) if sharp and filled else valid
 
 
-def _scene_moves(stack: np.ndarray, where: np.ndarray, acoustic: bool) -> bool:
-    """Whether the frames' coarse detail differs, and by more than noise would make it."""
+def _scene_moves(stack: np.ndarray, where: np.ndarray, ink: np.ndarray, acoustic: bool) -> bool:
+    """Whether the frames' coarse detail, `ink` aside, differs by more than noise would make it."""
     total, squares = np.zeros((2, *where.shape), np.float32)
     change = coarse_change = 0.0
-    previous = None
+    previous, clear = None, (~ink).astype(np.float32)
+    where, coverage = where & ~ink, cv2.blur(clear, (9, 9)) + 1e-3
+    if not where.any():
+        return False
     for frame in stack:
         picture = frame.astype(np.float32)
+        np.copyto(picture, cv2.blur(picture * clear, (9, 9)) / coverage, where=ink)
         detail = cv2.blur(picture, (5, 5)) - cv2.blur(picture, (21, 21))
         total += detail
         squares += detail * detail
