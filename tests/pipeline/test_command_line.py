@@ -7,9 +7,12 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from tests.surveys import assert_same_store, frames_of
+import tilemosaic
+from tests.surveys import assert_same_store, frames_of, small_sonar
 from tilemosaic import cli
 from tilemosaic.geometry.matrices import similarity
+from tilemosaic.simulate import demo, meander
+from tilemosaic.store.store import Store
 
 
 @pytest.fixture
@@ -128,3 +131,33 @@ def test_a_fixed_sonar_does_not_follow_its_fish(call, shared, tmp_path, name):
     )
     centres = frames_of(tmp_path / "m")["transform"].values @ (230, 300, 1)
     assert abs(centres - (230, 300, 1)).max() < 1
+
+
+def test_the_version_is_told(call):
+    assert call("--version")[:2] == (0, f"tilemosaic {tilemosaic.__version__}\n")
+
+
+def test_the_demo_replaces_no_recording(call, tmp_path, monkeypatch):
+    monkeypatch.setattr(demo, "wreck_survey", lambda: small_sonar(meander(2)))
+    (tmp_path / "survey.aris").write_text("mine")
+    (tmp_path / "mosaic.zarr").mkdir()
+    assert call("demo", tmp_path)[0] == 2 and (tmp_path / "survey.aris").read_text() == "mine"
+
+
+def test_repeated_frames_options_add_up(call, recording, tmp_path):
+    options = "--frames", "0:4", "--frames", "4-5,7", "--refine", "none", "--resolution", 0.1
+    assert call("run", recording, "-o", tmp_path / "m", *options)[0] == 0
+    assert frames_of(tmp_path / "m").frame.values.tolist() == [0, 1, 2, 3, 4, 5, 7]
+
+
+def test_info_and_the_summary_lead_with_the_verdict(call, store):
+    results = {"altitude": "failed", "control": "unchecked", "frames": "passed"}
+    checks = [
+        {"name": name, "result": result, "words": f"About {name}.", "advice": "", "frames": []}
+        for name, result in results.items()
+    ]
+    Store.open(store).update(verdict="doubtful", checks=checks)
+    for command in "info", "resume":
+        lines = call(command, store)[1].splitlines()
+        assert lines[0].startswith("Verdict: doubtful") and "About frames" not in lines[3]
+        assert "About altitude." in lines[1] and "Not checked, control" in lines[2]

@@ -39,6 +39,9 @@ class _EvenlyChunked(da.Array):
     def of(cls, array: da.Array) -> da.Array:
         return cls(array.dask, array.name, array.chunks, meta=array)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), super().__reduce__()[1]
+
     def __getitem__(self, index: Any) -> da.Array:
         part = super().__getitem__(index)
         if part.ndim != self.ndim:  # bands are never cut, so what is left are the last axes

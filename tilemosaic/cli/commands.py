@@ -1,7 +1,11 @@
 """The commands. Each imports what it needs only when it runs."""
 
+import filecmp
 import json
+import os
+import shutil
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
@@ -19,6 +23,8 @@ from tilemosaic.pipeline.settings import (
     SurfaceChoice,
     frame_pairs,
 )
+
+DEMO_FILES = ("survey.aris", "mosaic.zarr", "mosaic.png")
 
 app = typer.Typer(
     help="Turn the frames of a sonar or camera survey into one sharp, measurable map.",
@@ -176,11 +182,21 @@ def demo(folder: Annotated[Path, typer.Argument(help="Where it goes.")] = Path("
     """Simulate a sonar survey, mosaic it, and write a picture."""
     from tilemosaic.output.export import export
     from tilemosaic.simulate.demo import demo_survey
+    from tilemosaic.store.storage.views import write_errors
 
-    store, picture = folder / "mosaic.zarr", folder / "mosaic.png"
-    if not store.exists() and (picture.exists() or (folder / "survey.aris").exists()):
-        raise InputError(f"{folder} holds files that the demo would replace. Name another folder.")
+    recording, store, picture = (folder / name for name in DEMO_FILES)
     typer.echo("Simulating a sonar survey of a wreck", err=True)
-    run([str(demo_survey(folder))], str(store))
+    with TemporaryDirectory(prefix="tilemosaic-") as scratch:
+        simulated = demo_survey(Path(scratch))
+        again = recording.is_file() and filecmp.cmp(recording, simulated, shallow=False)
+        if not again and any(map(os.path.lexists, (recording, store, picture))):
+            raise InputError(
+                f"{folder} holds files that the demo would replace. Name another folder."
+            )
+        if not again:
+            with write_errors(str(folder)):
+                folder.mkdir(parents=True, exist_ok=True)
+                shutil.move(simulated, recording)
+    run([str(recording)], str(store))
     export(str(store), str(picture), colour_map="amber", overwrite=True)
     print(f"Wrote {picture}")

@@ -1,8 +1,10 @@
-"""The stages in their order: register, plan, level, accumulate, refine, overviews."""
+"""The stages in their order: register, plan, level, check, accumulate, refine, overviews."""
 
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
+
+import numpy as np
 
 from tilemosaic.errors import InputError
 from tilemosaic.geometry.poses import Poses, Reason
@@ -34,6 +36,8 @@ def build(
     Each part is registered, planned and levelled as if there were no later ones, and the first one
     alone sets the global parameters. So adding a part leaves the receipts of the others valid.
     """
+    from tilemosaic.pipeline.stages.check import check  # a finished store needs none of it
+
     steps = registered(work, parts, settings)
     plans: list[Plan] = []
     for frames, poses in steps:
@@ -51,9 +55,12 @@ def build(
         )
     recipe = Recipe.of(work, plan, exposures, settings)
     parameters = tune(work, recipe, settings)
+    outcome = check(work, parts, settings, frames, poses)
 
     estimated = {"blend": asdict(recipe.blend), "refine": asdict(parameters)}
-    layout = contents.lay_out(work, plan, frames, poses, parameters=estimated)
+    layout = contents.lay_out(
+        work, plan, frames, poses, outcome.groups(), parameters=estimated, **outcome.attributes()
+    )
     sums = fuse_all(work, recipe)
     build_overviews(work, layout, refine_all(work, plan, parameters, sums))
 
@@ -70,6 +77,9 @@ def registered(work: Work, parts: list[Part], settings: Settings) -> list[tuple[
         name = fingerprint([each.entry.fingerprint for each in parts[:count]])
         compute = partial(_poses, work, part, settings, steps[-1] if steps else None)
         poses = from_arrays(Poses, work.remember("poses", name, compute))
+        excluded = frames.table["excluded"]  # registration sees these as frames without data
+        poses = poses.without(excluded, Reason.EXCLUDED)
+        poses = replace(poses, reason=np.where(excluded, Reason.EXCLUDED, poses.reason))
         steps.append((frames.at_altitude(poses.altitude), poses))
     looks = zip(steps, parts, strict=True)
     return [(step[0], looking(*step, settings.look, len(part.frames))) for step, part in looks]

@@ -11,9 +11,9 @@ from tilemosaic.pipeline.execution.work import Work
 from tilemosaic.pipeline.plan import Plan
 from tilemosaic.pipeline.scene import footprints_of
 from tilemosaic.readers.frames import Frames
-from tilemosaic.store.control import control_arrays
 from tilemosaic.store.draft import begin_draft, discard_draft, draft_of
-from tilemosaic.store.frame_table import pose_columns
+from tilemosaic.store.groups.control import control_arrays
+from tilemosaic.store.groups.frame_table import pose_columns
 from tilemosaic.store.layout import Layout
 from tilemosaic.store.store import Store
 

@@ -14,8 +14,9 @@ from zarr.storage import MemoryStore
 
 from tilemosaic.geometry.navigation import is_date
 from tilemosaic.geometry.surface import Surface
-from tilemosaic.store import conventions, frame_table
-from tilemosaic.store.heights import add_surface
+from tilemosaic.store import conventions
+from tilemosaic.store.groups import frame_table
+from tilemosaic.store.groups.heights import add_surface
 from tilemosaic.store.layer import CODEC, Layer
 from tilemosaic.store.layout import CELLS, Layout, overview_path
 from tilemosaic.store.tables import add_table
@@ -33,8 +34,7 @@ def skeleton(
 ) -> dict[str, bytes]:
     """The keys and values of a store whose tiles are all still empty."""
     values: dict[str, Any] = {}
-    store = MemoryStore(values)
-    root = zarr.create_group(store, attributes=attributes)
+    root = zarr.create_group(MemoryStore(values), attributes=attributes)
     root.update_attributes(conventions.group_attributes(0, layers, layout))
     for name in ("mosaic", "std_error", "weight", "weighted_sum"):
         add_layer(root, layers[name], layout, ("band", "y", "x"))
@@ -57,9 +57,20 @@ def skeleton(
         for name, (axes, array) in arrays.items():
             add_table(group, name, array, axes, {})
     root.create_group("work")
+    return _consolidated(values)
+
+
+def empty_root(attributes: dict[str, Any]) -> dict[str, bytes]:
+    """The key and value of a store that has no arrays yet."""
+    values: dict[str, Any] = {}
+    zarr.create_group(MemoryStore(values), attributes=attributes)
+    return _consolidated(values)
+
+
+def _consolidated(values: dict[str, Any]) -> dict[str, bytes]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
-        zarr.consolidate_metadata(store)
+        zarr.consolidate_metadata(MemoryStore(values))
     return {key: value.to_bytes() for key, value in values.items()}
 
 

@@ -20,13 +20,6 @@ OWN_ATTRIBUTES = {  # any others are the user's
 }
 
 
-def empty_root(attributes: Document) -> Document:
-    """Written without Zarr, which is slow to import, so that a store exists from the start."""
-    members = {"kind": "inline", "must_understand": False, "metadata": {}}
-    group = {"zarr_format": 3, "node_type": "group", "consolidated_metadata": members}
-    return group | {"attributes": attributes}
-
-
 def with_foreign(new: Document, old: Document, own_nodes: Set[str], storage: Storage) -> Document:
     """The root `new`, with the attributes and nodes of `old` that are not tilemosaic's."""
     members = dict(_members(new))

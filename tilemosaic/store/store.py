@@ -14,13 +14,13 @@ from tilemosaic.geometry.grid import Window
 from tilemosaic.geometry.poses import Poses
 from tilemosaic.geometry.surface import Surface
 from tilemosaic.store import inventory
-from tilemosaic.store.control import control_from
-from tilemosaic.store.frame_table import poses_from
+from tilemosaic.store.groups.control import control_from
+from tilemosaic.store.groups.frame_table import poses_from
 from tilemosaic.store.inventory import PARKED, PARKED_KEY, ROOT, nodes_among, note_key, read_json
 from tilemosaic.store.layer import Layer, checksum, chunk_keys
 from tilemosaic.store.layout import Layout
 from tilemosaic.store.receipts import Receipt, receipts_in, revoke
-from tilemosaic.store.root import FORMAT_NAME, Document, empty_root, with_foreign
+from tilemosaic.store.root import FORMAT_NAME, Document, with_foreign
 from tilemosaic.store.storage import Disk, Storage, storage_at
 
 if TYPE_CHECKING:
@@ -125,7 +125,7 @@ class Store:
         return control_from(arrays) if arrays else None
 
     def surface(self) -> Surface | None:
-        from tilemosaic.store.heights import KNOT_ARRAYS, surface_from
+        from tilemosaic.store.groups.heights import KNOT_ARRAYS, surface_from
 
         arrays = self._own_group("surface", KNOT_ARRAYS)
         return surface_from(arrays) if arrays else None
@@ -156,7 +156,9 @@ class Store:
         return Receipt(self.storage, TABLES, fingerprint)
 
     def create(self, **attributes: Any) -> None:
-        self._write_root(empty_root({FORMAT_NAME: FORMAT, "complete": False} | attributes))
+        from tilemosaic.store.metadata import empty_root
+
+        self.storage.put(empty_root({FORMAT_NAME: FORMAT, "complete": False} | attributes))
 
     def update(self, **attributes: Any) -> None:
         root = self._root
@@ -199,7 +201,6 @@ class Store:
         values = skeleton(layout, layers, frames, ours | attributes, groups or {}, surface)
         self.check_room_for(values)
         self.update(complete=False)
-        self.storage.delete(inventory.abandoned_keys(self.storage, self.layers()))
         if old and not self.shares_tiles_with(layout):
             self._drop_tiles()
         elif old and old.grid.window[:2] != layout.grid.window[:2]:
@@ -223,6 +224,7 @@ class Store:
 
     def replace_metadata(self, values: Mapping[str, bytes]) -> None:
         """Write what `skeleton` gave. A key is listed from before it is written until it goes."""
+        self.storage.delete(inventory.abandoned_keys(self.storage, self.layers()))
         old = inventory.checksums(self.storage)
         new = {key: checksum(value) for key, value in values.items() if key != ROOT}
         self.write_note("checksums", old | new)

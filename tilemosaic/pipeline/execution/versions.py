@@ -36,4 +36,5 @@ def stage_salts(settings: Settings, inputs: str) -> dict[str, str]:
     for stage, version in VERSIONS.items():
         own = {k: v for k, v in asdict(settings).items() if LATE_SETTINGS.get(k, first) == stage}
         salts[stage] = salt = fingerprint(salt, version, own)
+    salts["check"] = fingerprint(salts["light"], VERSIONS["check"])  # it needs no pixels
     return salts | {tasks: salts[stage] for tasks, stage in STAGE_OF_TASKS.items()} | {"": salt}

@@ -83,10 +83,9 @@ class Work:
 
     def missing(self, stage: str, fingerprints: Sequence[str]) -> list[int]:
         """The positions of the fingerprints that have no receipt."""
-        self.store.storage.make_folder(f"{FOLDER}/{stage}")
-        present = {receipt.key for receipt in receipts_in(self.store.storage, stage)}
+        present = self._present(stage)
         receipts = enumerate(self._receipts(stage, fingerprints))
-        return [position for position, receipt in receipts if receipt.key not in present]
+        return [position for position, receipt in receipts if receipt not in present]
 
     def revoke_damaged(self) -> bool:
         """Check all that is done against its checksums, and say whether any must be redone."""
@@ -99,8 +98,7 @@ class Work:
         self, stage: str, fingerprints: Sequence[str], occupied: Mapping[Layer, Set[Window]]
     ) -> None:
         """Remove the receipts of a stage that have lapsed, then the chunks of tiles now empty."""
-        present = set(receipts_in(self.store.storage, stage))
-        revoke(self.store.storage, present.difference(self._receipts(stage, fingerprints)))
+        revoke(self.store.storage, self._present(stage) - set(self._receipts(stage, fingerprints)))
         for layer, tiles in occupied.items():
             layer.storage.delete(key for tile, key in layer.stored().items() if tile not in tiles)
 
@@ -108,6 +106,10 @@ class Work:
         """Free the space of the receipts that this run had no use for."""
         unused = (each for each in receipts_in(self.store.storage) if each.key not in self._used)
         revoke(self.store.storage, (each for each in unused if each.stage != TABLES))
+
+    def _present(self, stage: str) -> set[Receipt]:
+        self.store.storage.make_folder(f"{FOLDER}/{stage}")
+        return set(receipts_in(self.store.storage, stage))
 
     def _receipts(self, stage: str, fingerprints: Sequence[str]) -> list[Receipt]:
         salt = self._scope or self.salts.get(stage) or self.salts.get("")

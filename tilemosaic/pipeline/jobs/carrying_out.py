@@ -74,7 +74,7 @@ class Job:
         """`before` is the request whose receipts may be used."""
         resources, entries = self.resources, [part.entry for part in parts]
         memory = machine_memory() if resources.memory is None else parse_size(resources.memory)
-        request = before.renewed(settings, entries) if before else Request(settings, entries)
+        request = before.renewed(settings, entries) if before else Request.first(settings, entries)
         # Stages see exclusions in each frame's digest, and so redo only what those frames touch.
         first = replace(entries[0], excluded=None)
         salts = stage_salts(settings, fingerprint(request.generation, first.fingerprint))

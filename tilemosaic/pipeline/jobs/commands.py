@@ -9,7 +9,7 @@ import numpy as np
 from tilemosaic.errors import InputError
 from tilemosaic.pipeline.jobs.carrying_out import Job, Resources
 from tilemosaic.pipeline.jobs.moved import found_again
-from tilemosaic.pipeline.jobs.recorded import Request
+from tilemosaic.pipeline.jobs.recorded import Entry, Request
 from tilemosaic.pipeline.jobs.request import Location, Part
 from tilemosaic.pipeline.limits import check_pixel_size
 from tilemosaic.pipeline.settings import FramePairs, Settings
@@ -54,14 +54,13 @@ def add(
     """`options` are those of `Part.open`; the sensor file is the last one used, unless given."""
     job = Job.on(_opened(address), resources)
     request = _extended(job)
-    entries = request.entries
     if options.get("sensor") is None and not isinstance(inputs, Frames):
-        options["sensor"] = entries[-1].read.get("sensor")
+        options["sensor"] = request.entries[-1].read.get("sensor")
     part = Part.open(inputs, **options)
     # The last recording again takes its own place: that resumes it, or corrects its options.
-    new, last = part.entry, entries[-1]
-    if len(entries) > 1 and (new.content, new.selection) == (last.content, last.selection):
-        entries = entries[:-1]
+    if job.latest and _extends(job.latest, request) and _ends_with(job.latest, part.entry):
+        request = job.latest
+    entries = request.entries[:-1] if _ends_with(request, part.entry) else request.entries
     parts = found_again(job.store, request, entries, earlier)
     _check_addable(job.store, [each.frames for each in parts], part.frames)
     settings = replace(
@@ -99,11 +98,11 @@ def _continued(job: Job, part: Part) -> Request | None:
     return job.latest if job.latest and not _difference(part, job.latest) else stored
 
 
-def _overwritten(job: Job, part: Part) -> Request:
+def _overwritten(job: Job, part: Part) -> Request | None:
     """An overwrite trusts no receipt, unless it is itself the run that was stopped."""
     if job.latest and job.is_overwriting and not _difference(part, job.latest):
         return job.latest
-    return Request(Settings(), [], secrets.token_hex(16) if job.store.exists else "")
+    return Request(Settings(), [], secrets.token_hex(16)) if job.store.exists else None
 
 
 def _extended(job: Job) -> Request:
@@ -112,11 +111,20 @@ def _extended(job: Job) -> Request:
     Any other request that was stopped gives way, so an add never carries out an overwrite.
     """
     held, draft = job.held or _begun(job), Request.held_by(draft_of(job.store))
-    if draft and (draft.generation, draft.settings) == (held.generation, held.settings):
-        first = draft.entries[: len(held.entries)]
-        if [entry.fingerprint for entry in first] == [entry.fingerprint for entry in held.entries]:
-            return draft
-    return held
+    return draft if draft and _extends(draft, held) else held
+
+
+def _extends(longer: Request, request: Request) -> bool:
+    """Whether one request is another with recordings added."""
+    first, whole = ([entry.fingerprint for entry in each.entries] for each in (request, longer))
+    return len(whole) > len(first) and whole[: len(first)] == first
+
+
+def _ends_with(request: Request, entry: Entry) -> bool:
+    """Whether these frames were the last to be added."""
+    last = request.entries[-1]
+    same = (entry.content, entry.selection) == (last.content, last.selection)
+    return same and len(request.entries) > 1
 
 
 def _difference(part: Part, stored: Request) -> str | None:

@@ -69,6 +69,11 @@ class Request:
     versions: Mapping[str, int] = field(default_factory=lambda: dict(VERSIONS))
 
     @classmethod
+    def first(cls, settings: Settings, entries: list[Entry]) -> Self:
+        """It may find receipts of a refused run, which hold only if no file was edited since."""
+        return cls(settings, entries, fingerprint([entry.stamps for entry in entries]))
+
+    @classmethod
     def from_json(cls, fields: Mapping[str, Any] | None) -> Self | None:
         if not fields or "inputs" not in fields:
             return None

@@ -77,7 +77,7 @@ class Part:
             selection=fingerprint(frames.table["number"]),
             geometry=_geometry(frames),
             poses=fingerprint(known) if known else None,
-            nav=fingerprint(replace(log, name="")) if log else None,
+            nav=fingerprint(replace(log, name="", notes=())) if log else None,
             control=fingerprint(replace(points, name="")) if points else None,
             excluded=fingerprint(excluded) if excluded.any() else None,
             nav_offset=None if nav_offset is None else float(nav_offset),

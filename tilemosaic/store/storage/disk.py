@@ -1,5 +1,6 @@
 """A store in a folder."""
 
+import errno
 import os
 import secrets
 import shutil
@@ -11,6 +12,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Self, TypeVar
+
+from tilemosaic.errors import InputError
 
 Result = TypeVar("Result")
 PAUSES = (0.01, 0.05, 0.1, 0.25, 0.5, 1.0, 2.0, 4.0)  # seconds, while a file is held open
@@ -33,6 +36,12 @@ class Disk:
             return _patiently(path.read_bytes) if os.name == "nt" else path.read_bytes()
         except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
             return None
+        except OSError as error:
+            if error.errno not in (errno.EACCES, errno.ELOOP, errno.ENAMETOOLONG):
+                raise
+            raise InputError(
+                f"{path} cannot be read ({error.strerror}). Check the path and its permissions."
+            ) from None
 
     def list_keys(self, folder: str = "") -> Iterator[str]:
         for parent, folders, names in os.walk(self.root / folder):

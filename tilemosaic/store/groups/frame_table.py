@@ -11,6 +11,7 @@ LONG_NAMES = {
     "frame": "frame number, counted from 0 across all inputs",
     "transform": "matrix from the frame's plane to the map; NaN where unplaced",
     "segment": "connected piece of the mosaic; -1 where unplaced",
+    "piece": "as segment, but connected by matches alone, and not by navigation",
     "source": "file that holds the frame",
     "index": "position of the frame in its file",
     "time": "time of the frame",
@@ -50,6 +51,7 @@ def pose_columns(poses: Poses, numbers: np.ndarray) -> dict[str, np.ndarray]:
     return {name: getattr(poses, name) for name in POSE_COLUMNS} | {
         "frame": numbers,
         "segment": poses.segment.astype(np.int32),
+        "piece": poses.piece.astype(np.int32),
         "reason": np.array([Reason(code).text for code in codes], object)[rows],
         "reason_code": poses.reason.astype(np.int8),
         **{name: numbers[getattr(poses, name)] for name in PAIR_COLUMNS},
