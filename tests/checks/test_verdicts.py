@@ -7,6 +7,7 @@ import pytest
 
 from tests.checks.gallery import Case, Tiles, case
 from tests.surveys import small_sonar
+from tilemosaic import open_frames
 from tilemosaic.geometry.matrices import similarity
 from tilemosaic.geometry.poses import Poses
 from tilemosaic.simulate import camera_survey, meander
@@ -64,6 +65,11 @@ def test_one_misplaced_frame_is_named(pixels):
     check = named(with_poses(survey, transform), "overlaps")
     assert check["result"] == "failed"
     assert any(first <= 23 <= last for first, last in check["frames"])
+
+
+def test_noise_is_not_good_however_it_is_laid(lines):
+    noise = open_frames(np.random.default_rng(0).integers(255, size=(18, 96, 128), dtype=np.uint8))
+    assert with_poses(lines, lines.transform, noise).verdict == "doubtful"
 
 
 def test_a_single_frame_is_unchecked(lines):

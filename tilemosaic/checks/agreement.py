@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from tilemosaic.checks.comparison import PATCH, Peaks, best_rival, compare_patches
+from tilemosaic.checks.comparison import PATCH, Peaks, Rival, best_rival, compare_patches
 from tilemosaic.checks.drawing import Drawing
 from tilemosaic.checks.results import AGREES, CANNOT_TELL, DISAGREES
 
@@ -28,6 +28,7 @@ class Agreement:
     repeats: np.ndarray  # another placement fits as well, as on tiles
     shift: np.ndarray  # how far apart they show the ground; NaN where that cannot be told
     correlation: np.ndarray
+    likeness: np.ndarray  # the correlation of the best rival; NaN if none was sought
     pixel: np.ndarray
     patch_pair: np.ndarray  # (patches,) row of the pair
     patch_centre: np.ndarray  # complex
@@ -36,19 +37,20 @@ class Agreement:
     patch_correlation: np.ndarray
 
     @classmethod
-    def of(cls, first: Drawing, second: Drawing, pixel: float) -> Self:
+    def of(cls, first: Drawing, second: Drawing, pixel: float, *, wary: bool = True) -> Self:
+        """Unless `wary`, views that agree are not tried against rival placements."""
         centres, patches, pooled = compare_patches(first, second)
         results, shifts = _judged(patches, 0.0)
         [result], [shift] = _judged(pooled, POOLED_MARGIN)
         apart = abs(shift)
-        if np.isfinite(shifts).sum() >= max(3, len(shifts) / 3):  # a turn cancels out of the pool
-            apart = np.nanmedian(abs(shifts))
+        measured = abs(shifts[np.isfinite(shifts)])
+        if len(measured) >= max(3, len(shifts) / 3):  # a turn cancels out of the pool
+            apart = np.median(measured)
             result = AGREES if apart <= TOLERANCE else DISAGREES
-        rival = best_rival(first, second)
-        own, other = np.arctanh(np.clip([rival.own, rival.correlation], 0, 0.999))
-        certain = rival.unique and rival.significance > RIVAL_SIGNIFICANCE
-        beaten = other > CLEARLY * own and (certain or rival.correlation > NEAR_PERFECT)
-        repeats = not beaten and min(rival.own, rival.correlation) > PLAIN and own < CLEARLY * other
+        beaten, repeats, likeness = False, False, np.nan
+        if wary or result != AGREES:
+            rival = best_rival(first, second)
+            (beaten, repeats), likeness = _against(rival), rival.correlation
         if beaten:
             result, apart, results = DISAGREES, abs(rival.shift), np.full_like(results, DISAGREES)
         elif repeats and result != DISAGREES:
@@ -60,6 +62,7 @@ class Agreement:
             repeats=np.array([repeats]),
             shift=np.array([apart * pixel]),
             correlation=pooled.in_place,
+            likeness=np.array([likeness]),
             pixel=np.array([pixel]),
             patch_pair=np.zeros(len(centres), int),
             patch_centre=centres * pixel,
@@ -84,11 +87,20 @@ class Agreement:
         return PATCH * self.pixel[self.patch_pair]
 
 
+def _against(rival: Rival) -> tuple[bool, bool]:
+    """Whether the rival is clearly better; and whether it is as good."""
+    own, other = np.arctanh(np.clip([rival.own, rival.correlation], 0, 0.999))
+    certain = rival.unique and rival.significance > RIVAL_SIGNIFICANCE
+    if other > CLEARLY * own and (certain or rival.correlation > NEAR_PERFECT):
+        return True, False
+    return False, min(rival.own, rival.correlation) > PLAIN and own < CLEARLY * other
+
+
 def _judged(peaks: Peaks, margin: float) -> tuple[np.ndarray, np.ndarray]:
     """The result of each, and its shift where that can be told."""
     strength, near = peaks.height / peaks.scatter - margin, abs(peaks.shift) <= TOLERANCE
     # Ripples and furrows fill the surface with peaks; the search for rivals judges those.
     agrees = near & ((strength > CONFIRMS) | (peaks.height > PLAIN))
     disagrees = ~near & (strength > CONTRADICTS) & (peaks.in_place < 0.8 * peaks.height)
-    results = np.select([agrees, disagrees], [AGREES, DISAGREES], CANNOT_TELL).astype(np.int8)
+    results = (AGREES * agrees + DISAGREES * disagrees).astype(np.int8)
     return results, np.where(agrees | disagrees, peaks.shift, np.nan)

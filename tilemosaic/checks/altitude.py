@@ -15,6 +15,7 @@ LEAST_ERROR = 0.15  # pixels, of a patch's shift
 SIGMAS = 4.0
 STRETCH = 0.025  # of lengths along the view: a wrong altitude that does less is let pass
 GROSS = 0.25  # of the altitude: one that is off by more may do only half as much
+ADVICE = "Check --altitude and the log's altitudes, or leave them out to have it estimated."
 
 
 def check_altitude(
@@ -38,7 +39,7 @@ def check_altitude(
             "failed",
             f"The frames were drawn at an altitude of {used:.2f} m, but show about {shown:.1f} m. "
             f"That puts lengths off by about {abs(excess) / squared_range:.0%}.",
-            "Check --altitude and the log's altitudes, or leave them out to have it estimated.",
+            ADVICE,
         )
     if error > STRETCH * squared_range:
         return Check("altitude", "unchecked", "The sonar's motion does not show its altitude.")
@@ -47,6 +48,18 @@ def check_altitude(
         "passed",
         f"The frames were drawn at an altitude of {used:.2f} m, and show {shown:.1f} m.",
     )
+
+
+def check_given_altitude(given: np.ndarray, used: np.ndarray) -> Check | None:
+    """Registration may overrule an altitude that was given, but then something is amiss."""
+    known = (given > 0) & (used > 0)
+    if not known.any() or abs(np.median(used[known] / given[known]) - 1) < GROSS:
+        return None
+    words = (
+        f"The altitude was given as {np.median(given[known]):.2f} m, but the frames show "
+        f"{np.median(used[known]):.1f} m, which was taken."
+    )
+    return Check("altitude", "failed", words, ADVICE)
 
 
 def _fitted(shift: np.ndarray, slope: np.ndarray, pair: np.ndarray) -> tuple[float, float]:

@@ -6,13 +6,14 @@ from typing import Self
 
 import numpy as np
 
-from tilemosaic.checks.agreement import Agreement
+from tilemosaic.checks.agreement import PLAIN, Agreement
 from tilemosaic.checks.drawing import Drawing
 from tilemosaic.checks.views import PIXELS, Views
 from tilemosaic.geometry.frame import Frame
 from tilemosaic.geometry.poses import Poses
 
 BLOCK = 6.0  # sides of a view: pairs within such a square are compared together
+RIVAL_SAMPLE = 6  # one pair in so many is always tried against rival placements
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,4 +68,14 @@ def compare(
 
     # In the order of the frames, as a video is slow to go back in.
     drawings = {key: drawn(*key) for key in sorted({key for pair in keys for key in pair})}
-    return Agreement.joined([Agreement.of(drawings[a], drawings[b], a[2]) for a, b in keys])
+
+    def compared(row: int, *, wary: bool) -> Agreement:
+        one, other = keys[row]
+        return Agreement.of(drawings[one], drawings[other], one[2], wary=wary)
+
+    # Rivals cost as much as all the rest, so a sample shows whether the scene has any.
+    sample = {row: compared(row, wary=True) for row in range(0, len(keys), RIVAL_SAMPLE)}
+    wary = any(each.likeness[0] > PLAIN for each in sample.values())
+    return Agreement.joined(
+        [sample.get(row) or compared(row, wary=wary) for row in range(len(keys))]
+    )

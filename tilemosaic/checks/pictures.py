@@ -25,7 +25,7 @@ def check_overlaps(pairs: Pairs, found: Agreement, poses: Poses) -> Check:
     against, judged = own & (found.result == DISAGREES), own & (found.result != CANNOT_TELL)
     patches = found.patch_result[own[found.patch_pair]]
     typical = np.median(found.shift[judged] / found.pixel[judged]) if judged.any() else 0.0
-    if (
+    if judged.any() and (
         against.sum() > DISAGREEING * judged.sum()
         or (patches == DISAGREES).sum() > DISAGREEING_PATCHES * np.count_nonzero(patches)
         or typical > BLURRED

@@ -1,13 +1,13 @@
 """The last stage: compare views of the placed frames, and judge the mosaic by all the evidence."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 from tilemosaic.checks.agreement import Agreement
-from tilemosaic.checks.altitude import check_altitude
+from tilemosaic.checks.altitude import check_altitude, check_given_altitude
 from tilemosaic.checks.control import check_control
 from tilemosaic.checks.evidence import Pairs, compare
 from tilemosaic.checks.layout import by_navigation_alone, check_placement, check_scale
@@ -18,7 +18,7 @@ from tilemosaic.checks.results import Check
 from tilemosaic.checks.views import Views
 from tilemosaic.geometry.poses import Poses
 from tilemosaic.pipeline.execution.batches import cut
-from tilemosaic.pipeline.execution.work import Task, Work
+from tilemosaic.pipeline.execution.work import Work
 from tilemosaic.pipeline.jobs.request import Part
 from tilemosaic.pipeline.scene import footprints_of, placed_part
 from tilemosaic.pipeline.settings import Settings
@@ -44,7 +44,17 @@ def check(
     registered = np.repeat([part.poses is None for part in parts], counts)
     under, look = Extrinsics.of(frames.sensors, frames.table["sensor"]).track(poses)
     turn = np.angle(look[pairs.frames[:, 0]] * look[pairs.frames[:, 1]].conj())
-    navigation = list(_against_navigation(parts, settings, poses, registered, under, look))
+    linked = poses.georeferenced & ~by_navigation_alone(poses, registered)
+    navigation: list[Check] = []
+    given = np.concatenate([part.frames.table["altitude"] for part in parts])
+    for part, rows in zip(parts, np.split(np.arange(len(poses)), np.cumsum(counts)), strict=False):
+        fixes = None
+        if part.poses is None and linked[rows].any():
+            fixes = fixes_of(part, settings, poses, partial(poses.take, rows))
+        if fixes and "altitude" not in part.entry.read:
+            given[rows] = np.where(np.isnan(fixes.altitude), given[rows], fixes.altitude)
+        track = Track.of(under[rows], look[rows], linked[rows], fixes) if fixes else None
+        navigation += _against_navigation(part, track, rows, poses)
     vouched = ~registered | (poses.georeferenced & all(c.result != "failed" for c in navigation))
     checks = [
         check_overlaps(pairs, found, poses),
@@ -54,35 +64,25 @@ def check(
         check_scale(poses, frames.sensors, frames.table["sensor"], vouched),
     ]
     if sensor.acoustic and poses.metric:
-        checks.append(check_altitude(pairs, found, under, unit(look), poses.altitude))
+        overruled = check_given_altitude(given, poses.altitude)
+        checks.append(overruled or check_altitude(pairs, found, under, unit(look), poses.altitude))
     if poses.control:
         checks.append(check_control(poses.control, float(np.median(pairs.views.side))))
     return Outcome(checks, pairs, found, poses, frames.table["number"])
 
 
 def _compared(work: Work, frames: Frames, poses: Poses, pairs: Pairs) -> Agreement:
-    batches, digests, geometry = cut(pairs.block, PAIRS), frames.digests(), poses.geometry
     first, count, pixel = pairs.frames, pairs.views.count[pairs.ends], pairs.pixel
-
-    def used_by(batch: np.ndarray) -> np.ndarray:
-        steps = np.arange(count.max())
-        return np.unique((first[batch, :, None] + steps)[steps < count[batch, :, None]])
-
-    def task_of(index: int) -> Task:
-        batch, used = batches[index], used_by(batches[index])
+    names, tasks = [], []
+    for batch in cut(pairs.block, PAIRS):
+        steps = np.arange(count[batch].max())
+        used = np.unique((first[batch, :, None] + steps)[steps < count[batch, :, None]])
+        some, placed = placed_part(frames, poses, used)
         views = np.searchsorted(used, first[batch]), count[batch], pixel[batch]
-        return partial(_compare, *placed_part(frames, poses, used), *views)
-
-    surface = fingerprint(*vars(replace(poses.surface)).values()) if poses.surface else None
-    names = [
-        fingerprint(
-            digests[used_by(b)], geometry[used_by(b)], first[b], count[b], pixel[b], surface
-        )
-        for b in batches
-    ]
-    return Agreement.joined(
-        [Agreement(**each.load()) for each in work.run("check", names, task_of)]
-    )
+        names.append(fingerprint(some.digests(), placed.geometry, placed.surface, views))
+        tasks.append(partial(_compare, some, placed, *views))
+    receipts = work.run("check", names, tasks.__getitem__)
+    return Agreement.joined([Agreement(**receipt.load()) for receipt in receipts])
 
 
 def _compare(
@@ -92,37 +92,15 @@ def _compare(
 
 
 def _against_navigation(
-    parts: list[Part],
-    settings: Settings,
-    poses: Poses,
-    registered: np.ndarray,
-    under: np.ndarray,
-    look: np.ndarray,
-) -> Iterator[Check]:
-    """Each part against its own log."""
-    linked, start = poses.georeferenced & ~by_navigation_alone(poses, registered), 0
-    for part in parts:
-        rows = np.arange(start, start := start + len(part.frames))
-        track = None
-        if part.poses is None and linked[rows].any():
-            fixes = fixes_of(part, settings, poses, partial(poses.take, rows))
-            track = fixes and Track.of(under[rows], look[rows], linked[rows], fixes)
-        if track:
-            track = replace(track, frames=rows[track.frames])
-            yield check_positions(track, sonar=part.frames.sensors[0].acoustic)
-            yield check_speed(track)
-        elif (
-            part.log
-            and not poses.georeferenced[rows].any()
-            and np.isfinite(part.log.position).any()
-        ):
-            words = f"{part.log.name} could not put the mosaic on the Earth."
-            advice = (
-                "That takes a track long enough to show its direction, or headings and a scale."
-            )
-            yield Check("navigation", "failed", words, advice)
-        else:
-            words = (
-                "There are no positions to hold the mosaic's place, direction and length against."
-            )
-            yield Check("navigation", "unchecked", words)
+    part: Part, track: Track | None, rows: np.ndarray, poses: Poses
+) -> list[Check]:
+    """For a part, whose frames lie at the positions `rows`."""
+    if track:
+        track = replace(track, frames=rows[track.frames])
+        return [check_positions(track, sonar=part.frames.sensors[0].acoustic), check_speed(track)]
+    if part.log and np.isfinite(part.log.position).any() and not poses.georeferenced[rows].any():
+        words = f"{Path(part.log.name).name} could not put the mosaic on the Earth."
+        advice = "That takes a track long enough to show its direction, or headings and a scale."
+        return [Check("navigation", "failed", words, advice)]
+    words = "There are no positions to hold the mosaic's place, direction and length against."
+    return [Check("navigation", "unchecked", words)]
