@@ -59,7 +59,7 @@ WRITERS = {
     "array.zarr": lambda path: zarr.create_array(path, data=STACK, chunks=(2, 10, 14)),
     "group.zarr": lambda path: zarr.open_group(path).create_array("a", data=STACK),
     "timed.zarr": lambda path: LABELLED.to_zarr(path, consolidated=False),
-    "timed2.zarr": lambda path: LABELLED.to_zarr(path, zarr_format=2),
+    "timed2.zarr": lambda path: LABELLED.to_dataset().to_zarr(path, zarr_format=2),
     "timed.nc": lambda path: LABELLED.transpose("y", "x", "time").to_netcdf(
         path, engine="h5netcdf"
     ),

@@ -71,9 +71,9 @@ class Instruments:
             return np.where(abs(values) < 1e9, values, np.nan)
 
         position = np.column_stack([column("east"), column("north")])
-        others = {name: column(name) for name in ("heading", "pitch", "roll", "depth")}
+        heading, pitch, roll, depth = map(column, ("heading", "pitch", "roll", "depth"))
         log = Navigation(
-            self.name, time, None, position, geographic, altitude=time * np.nan, **others
+            self.name, time, None, position, geographic, heading, time * np.nan, pitch, roll, depth
         )
         return log if len(time) else None
 

@@ -38,9 +38,9 @@ def columns_beside(video: File, times: np.ndarray) -> tuple[dict[str, np.ndarray
     if not np.isfinite(flights[:, 0]).any():
         return {}, [f"{file.basename}: it holds no position in a form that DJI's drones write."]
     starts, first = np.unique(_snapped(starts, times), return_index=True)
-    columns = dict(zip(Flight._fields, flights[first].T, strict=True))
-    position = np.column_stack([columns.pop("longitude"), columns.pop("latitude")])
-    log = Navigation(file.name, starts, None, position, True, **columns)
+    latitude, longitude, heading, pitch, roll, altitude, depth = flights[first].T
+    position = np.column_stack([longitude, latitude])
+    log = Navigation(file.name, starts, None, position, True, heading, altitude, pitch, roll, depth)
     return columns_at(log, times), [f"{video.basename}: took its navigation from {file.basename}."]
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tilemosaic.errors import InputError
 from tilemosaic.readers.cache import pack, unpack
 from tilemosaic.readers.files import File
 from tilemosaic.readers.frames import DamagedFrameError
@@ -22,10 +23,35 @@ LOOK_BACK = 8  # frames
 IDLE_CURSORS = 6  # kept open in a process, each where some thread left off
 
 
+class Feed:
+    """A file for FFmpeg, which may retry a failed read for ever. So a failure ends the file."""
+
+    def __init__(self, file: File) -> None:
+        self.stream, self.name = file.open(), file.name
+        self.seek, self.tell = self.stream.seek, self.stream.tell
+        self.failure: InputError | None = None
+
+    def read(self, size: int) -> bytes:
+        try:
+            return b"" if self.failure else self.stream.read(size)
+        except InputError as error:
+            self.failure = error
+            return b""
+
+    @contextmanager
+    def watched(self) -> Iterator[None]:
+        """Raise the failure at the end, in place of whatever FFmpeg made of it."""
+        try:
+            yield
+        finally:
+            if self.failure:
+                raise self.failure
+
+
 @contextmanager
 def opened(file: File) -> Iterator[tuple[Any, Any]]:
-    container, stream = _open(file)
-    with container:
+    container, stream = _open(feed := Feed(file))
+    with feed.watched(), container:
         yield container, stream
 
 
@@ -62,7 +88,8 @@ def list_packets(file: File, most: int | None = None) -> tuple[bytes, np.ndarray
 def decode_up_to(file: File, index: bytes, number: int) -> list[tuple[int, Any]]:
     """A numbered frame as PyAV gives it, unless it is lost, with any that are worth keeping."""
     cursor = _borrow(file, index, number)
-    frames = cursor.advance(number)
+    with cursor.feed.watched():
+        frames = cursor.advance(number)
     with _lock:
         _idle.append(cursor)
         del _idle[:-IDLE_CURSORS]
@@ -85,7 +112,7 @@ class Cursor:
     """An open decoder, and how far it has come."""
 
     def __init__(self, file: File, index: bytes) -> None:
-        self.file, self.next = file, 0  # the frame that is due
+        self.file, self.feed, self.next = file, Feed(file), 0  # the frame that is due
         self.marks, self.stamps, key, self.shown = unpack(index)
         # Each start is a packet, and the first frame that is sound when decoding begins there.
         self.starts = np.union1d(0, np.flatnonzero((key > 0) & (self.shown >= 0)))
@@ -113,7 +140,8 @@ class Cursor:
         return last
 
     def _rewind(self) -> None:
-        self.container, self.stream = _open(self.file)
+        self.feed.seek(0)
+        self.container, self.stream = _open(self.feed)
         self.frames = _decode(self.stream, enumerate(_demux(self.container, self.stream)))
         self.next = 0
 
@@ -164,7 +192,7 @@ def _borrow(file: File, index: bytes, number: int) -> Cursor:
     return Cursor(file, index)
 
 
-def _open(file: File) -> tuple[Any, Any]:
+def _open(feed: Feed) -> tuple[Any, Any]:
     import av
 
     options = {"format_whitelist": CONTAINERS}
@@ -173,7 +201,8 @@ def _open(file: File) -> tuple[Any, Any]:
         lenient: dict[str, Any] = (
             {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
         )
-        container = av.open(file.open(), "r", container_options=options, **lenient)
+        with feed.watched():
+            container = av.open(feed, "r", container_options=options, **lenient)
     except av.FFmpegError as error:
         raise DamagedFrameError(error.strerror) from None
     stream = container.streams.best("video")
