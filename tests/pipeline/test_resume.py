@@ -8,6 +8,7 @@ import xarray as xr
 import tilemosaic
 from tests.surveys import Tally, assert_same_store, frames_of, small_sonar
 from tilemosaic import InputError
+from tilemosaic.checks.outcome import Outcome
 from tilemosaic.errors import NoSpaceError
 from tilemosaic.geometry.matrices import similarity
 from tilemosaic.simulate import Seabed, camera_survey, meander, track_error
@@ -257,3 +258,17 @@ def test_open_frames_are_found_again_by_their_path(recording, tmp_path):
     for inputs in None, frames:
         assert tilemosaic.resume(store, inputs=inputs).attrs["summary"]["frames"] == 40
     assert tilemosaic.run(frames[:20], tmp_path / "part").attrs["inputs"][0]["paths"] == []
+
+
+def test_a_doubtful_mosaic_is_repaired_without_tracking_again(tmp_path):
+    stack = small_sonar(meander(40, step=0.15)).frames
+    options = {"refine": "none", "resolution": 0.1, "surface": "flat", "altitude": 1.5}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Outcome, "attributes", lambda _: {"verdict": "doubtful", "checks": []})
+        tilemosaic.run(stack, tmp_path / "m", **options)
+    tilemosaic.run(
+        stack, tmp_path / "m", forbid_link="0:39", progress=(tally := Tally()), **options
+    )
+    tilemosaic.run(stack, tmp_path / "fresh", forbid_link=[(39, 0)], **options)
+    assert tally["accumulate"] and "tracking" not in tally
+    assert_same_store(tmp_path / "m", tmp_path / "fresh")

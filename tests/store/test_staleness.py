@@ -54,7 +54,9 @@ def test_every_setting_is_in_the_name_of_the_last_receipts():
     assert set(SETTINGS) == {field.name for field in fields(Settings)}
     assert set(SETTINGS) <= set(inspect.signature(tilemosaic.run).parameters)
     changes = [{}, *({name: value} for name, value in SETTINGS.items())]
-    assert len({stage_salts(Settings(**each), "")["refine"] for each in changes}) == len(changes)
+    assert len({stage_salts(Settings(**each), "", [""])["refine"] for each in changes}) == len(
+        changes
+    )
 
 
 @pytest.mark.parametrize("kind", SENSORS)

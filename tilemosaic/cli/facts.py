@@ -137,7 +137,7 @@ def duration(seconds: float) -> str:
 
 def _text(value: Any) -> str:
     if isinstance(value, dict):
-        return ", ".join(f"{name} {_text(v)}" for name, v in value.items() if v is not None)
+        return ", ".join(f"{name} {_text(v)}" for name, v in value.items() if v not in (None, []))
     if isinstance(value, list | tuple):
         more = f" and {len(value) - MOST_NAMES} more" if len(value) > MOST_NAMES else ""
         return ", ".join(map(_text, value[:MOST_NAMES])) + more

@@ -66,14 +66,16 @@ class Bar:
 class Lines:
     def __init__(self) -> None:
         self._stage, self._start, self._shown = "", (0.0, 0), 0.0
+        self._named: set[str] = set()  # stages that take turns are not announced each time
 
     def show(self, stage: str, done: int, total: int) -> None:
         now, left = time.monotonic(), ""
         if stage != self._stage or done < self._start[1]:
             self._stage, self._start = stage, (now, done)
-        elif now < self._shown + LOG_INTERVAL:
+        if stage in self._named and now < self._shown + LOG_INTERVAL:
             return
-        elif done > self._start[1]:
+        self._named.add(stage)
+        if done > self._start[1]:
             seconds = (now - self._start[0]) / (done - self._start[1]) * (total - done)
             left = f", about {facts.duration(seconds)} left"
         self._shown = now

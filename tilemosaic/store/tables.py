@@ -10,10 +10,12 @@ from zarr.buffer import cpu
 from zarr.codecs import BloscCodec
 from zarr.storage import MemoryStore
 
+from tilemosaic.store.inventory import read_json
 from tilemosaic.store.storage import Storage
 
 ROWS_IN_CHUNK = 2**18
 COMPRESSOR = BloscCodec(cname="lz4", shuffle="shuffle")
+EMPTY = "empty_arrays"  # GDAL rejects an array without rows, so an attribute stands for it
 ZARR_KEY = re.compile(r"(\w+)/(zarr\.json|c(/[0-9]+)*)")
 
 
@@ -24,6 +26,10 @@ def add_table(
     axes: tuple[str, ...],
     attributes: dict[str, Any],
 ) -> None:
+    if not values.size and name != "links":  # which is documented, and so is always there
+        empty: Any = group.attrs.get(EMPTY, {})
+        group.attrs[EMPTY] = empty | {name: [values.shape, values.dtype.str]}
+        return
     text = values.dtype.kind in "OUT"
     array = group.create_array(
         name,
@@ -46,4 +52,6 @@ def read_tables(storage: Storage, path: str, names: Collection[str] = ()) -> dic
     }
     store = MemoryStore(values, read_only=True)
     arrays = (name for name in sorted(set(keys.values())) if f"{name}/zarr.json" in keys)
-    return {name: np.asarray(zarr.open_array(store, path=name, mode="r")[...]) for name in arrays}
+    empty = (read_json(storage, f"{path}/zarr.json") or {}).get("attributes", {}).get(EMPTY, {})
+    held = {name: np.asarray(zarr.open_array(store, path=name, mode="r")[...]) for name in arrays}
+    return held | {name: np.empty(*empty[name]) for name in empty if not names or name in names}

@@ -13,6 +13,7 @@ from typing import Any
 
 from tilemosaic.geometry.grid import Window
 from tilemosaic.pipeline.execution.runners import Call, Runner
+from tilemosaic.pipeline.execution.versions import BEFORE_REPAIRS
 from tilemosaic.store.damage import damage_under
 from tilemosaic.store.layer import Layer
 from tilemosaic.store.lease import Lease
@@ -22,6 +23,7 @@ from tilemosaic.store.store import TABLES, Store
 Task = Callable[[], Arrays]  # picklable; what it returns goes into its receipt
 Progress = Callable[[str, int, int], None]  # stage, tasks done, tasks in all
 CHECKS = 8  # receipts checked in one task
+SALT_SHOWN = 6  # digits of its salt with which a receipt's name starts
 NOTE_INTERVAL = 2.0  # seconds between notes of progress in the store
 
 
@@ -102,20 +104,28 @@ class Work:
         for layer, tiles in occupied.items():
             layer.storage.delete(key for tile, key in layer.stored().items() if tile not in tiles)
 
-    def revoke_unused(self) -> None:
-        """Free the space of the receipts that this run had no use for."""
-        unused = (each for each in receipts_in(self.store.storage) if each.key not in self._used)
-        revoke(self.store.storage, (each for each in unused if each.stage != TABLES))
+    def revoke_unused(self, *, keep: Iterable[str] = ()) -> None:
+        """Free the space of the receipts that this run had no use for.
+
+        Those of the stages in `keep` stay for as long as their salt is the same.
+        """
+        storage = self.store.storage
+        kept = (f"{stage}/{self.salts[stage][:SALT_SHOWN]}" for stage in keep)
+        starts = tuple(f"{FOLDER}/{start}" for start in (f"{TABLES}/", *kept))
+        unused = (each for each in receipts_in(storage) if each.key not in self._used)
+        revoke(storage, (each for each in unused if not each.key.startswith(starts)))
 
     def _present(self, stage: str) -> set[Receipt]:
         self.store.storage.make_folder(f"{FOLDER}/{stage}")
         return set(receipts_in(self.store.storage, stage))
 
     def _receipts(self, stage: str, fingerprints: Sequence[str]) -> list[Receipt]:
-        salt = self._scope or self.salts.get(stage) or self.salts.get("")
-        return [
-            Receipt(self.store.storage, stage, fingerprint(salt, each)) for each in fingerprints
-        ]
+        salt = self._scope if self._scope and stage not in BEFORE_REPAIRS else self._salt(stage)
+        names = (salt[:SALT_SHOWN] + fingerprint(salt, each)[SALT_SHOWN:] for each in fingerprints)
+        return [Receipt(self.store.storage, stage, name) for name in names]
+
+    def _salt(self, stage: str) -> str:
+        return self.salts.get(stage) or self.salts.get("") or fingerprint()
 
     def _call(self, stage: str, calls: Iterable[Call], total: int, *, done: int = 0) -> None:
         if done == total:

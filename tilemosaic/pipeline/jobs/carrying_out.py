@@ -14,7 +14,7 @@ from tilemosaic.pipeline.build import build
 from tilemosaic.pipeline.execution.batches import evenly_spaced
 from tilemosaic.pipeline.execution.process import machine_memory
 from tilemosaic.pipeline.execution.runners import runner_for
-from tilemosaic.pipeline.execution.versions import VERSIONS, stage_salts
+from tilemosaic.pipeline.execution.versions import BEFORE_REPAIRS, VERSIONS, stage_salts
 from tilemosaic.pipeline.execution.work import Progress, Work
 from tilemosaic.pipeline.jobs.recorded import Request
 from tilemosaic.pipeline.jobs.request import Part
@@ -25,7 +25,6 @@ from tilemosaic.readers.stamps import edited
 from tilemosaic.store.damage import damaged_metadata, missing_chunks
 from tilemosaic.store.draft import commit_draft, discard_draft, finish_commit
 from tilemosaic.store.lease import Lease, leased
-from tilemosaic.store.receipts import fingerprint
 from tilemosaic.store.store import Store
 
 if TYPE_CHECKING:
@@ -76,8 +75,8 @@ class Job:
         memory = machine_memory() if resources.memory is None else parse_size(resources.memory)
         request = before.renewed(settings, entries) if before else Request.first(settings, entries)
         # Stages see exclusions in each frame's digest, and so redo only what those frames touch.
-        first = replace(entries[0], excluded=None)
-        salts = stage_salts(settings, fingerprint(request.generation, first.fingerprint))
+        whole = [replace(entry, excluded=None).fingerprint for entry in entries]
+        salts = stage_salts(settings, request.generation, whole)
         with (
             runner_for(resources.workers, resources.scheduler, resources.client) as runner,
             self._recorded(request, parts, overwrite) as lease,
@@ -153,7 +152,8 @@ def _finish(work: Work, store: Store, parts: list[Part]) -> None:
     if work.store != store:
         commit_draft(store)
         work.store = store
-    work.revoke_unused()
+    to_be_repaired = store.attributes.get("verdict") == "doubtful"
+    work.revoke_unused(keep=BEFORE_REPAIRS if to_be_repaired else ())
     store.finish(timings={stage: round(seconds, 3) for stage, seconds in work.timings.items()})
 
 
