@@ -153,10 +153,10 @@ def test_add_keeps_the_old_frames_and_the_far_tiles(tmp_path):
     )
 
 
-@pytest.mark.parametrize("moves_before_kill", [None, 0, 1])
+@pytest.mark.parametrize("moves_before_kill", [0, 1, 2])
 def test_the_canvas_grows_up_and_left_even_if_killed(tmp_path, monkeypatch, moves_before_kill):
     stack = np.random.default_rng(0).integers(1, 255, (6, 64, 64), np.uint8)
-    poses = similarity([0, 48, 2048, 2096, -3000, -2952], [0, 0, 64, 64, -700, -700])
+    poses = similarity([0, 48, 1048, 1096, -200, -152], [0, 0, 64, 64, -100, -100])
     options, store = {"blend": "mean", "refine": "none", "tile": 64}, tmp_path / "m"
     tilemosaic.run(stack[:4], store, poses=poses[:4], **options)
     move, calls = Disk.move, iter(range(9))
@@ -167,11 +167,10 @@ def test_the_canvas_grows_up_and_left_even_if_killed(tmp_path, monkeypatch, move
             raise KeyboardInterrupt
         move(self, moves)
 
-    if moves_before_kill is not None:
-        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(Disk, "move", half_move)
-            tilemosaic.add(store, stack[4:], poses=poses[4:], earlier=stack[:4])
-        assert len(Store.open(store).poses()) == 4
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Disk, "move", half_move)
+        tilemosaic.add(store, stack[4:], poses=poses[4:], earlier=stack[:4])
+    assert Store.open(store).complete == (moves_before_kill < 2)  # the last move is the swap
     grown = tilemosaic.add(store, stack[4:], poses=poses[4:], earlier=stack[:4])
     whole = tilemosaic.run(stack, tmp_path / "whole", poses=poses, **options)
     xr.testing.assert_allclose(grown.mosaic.reindex_like(whole), whole.mosaic, atol=1e-3)

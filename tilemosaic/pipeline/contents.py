@@ -13,7 +13,7 @@ from tilemosaic.pipeline.scene import footprints_of
 from tilemosaic.readers.frames import Frames
 from tilemosaic.store.draft import begin_draft, discard_draft, draft_of
 from tilemosaic.store.groups.control import control_arrays
-from tilemosaic.store.groups.frame_table import pose_columns, source_columns
+from tilemosaic.store.groups.frame_table import pose_columns
 from tilemosaic.store.layout import Layout
 from tilemosaic.store.store import Store
 
@@ -86,7 +86,8 @@ def _summary(poses: Poses) -> dict[str, object]:
 def _frame_table(frames: Frames, poses: Poses) -> dict[str, np.ndarray]:
     table = frames.table
     return pose_columns(poses, table["number"]) | {
-        **source_columns([source.name for source in frames.sources], table["source"]),
+        "source": np.array([source.name for source in frames.sources], object)[table["source"]],
+        "source_number": table["source"],
         "index": table["index"],
         "time": table["time"],
         "box": footprints_of(frames, poses).boxes(),

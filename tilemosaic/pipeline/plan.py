@@ -9,7 +9,7 @@ import numpy as np
 
 from tilemosaic.errors import InputError
 from tilemosaic.geometry.grid import Grid, Lattice, Window
-from tilemosaic.geometry.matrices import zoom_of
+from tilemosaic.geometry.matrices import similarity, zoom_of
 from tilemosaic.geometry.poses import Poses
 from tilemosaic.geometry.sensor import Polar
 from tilemosaic.pipeline.execution.batches import evenly_spaced
@@ -119,8 +119,10 @@ def _lattice(frames: Frames, poses: Poses, settings: Settings) -> Lattice:
             )
         return Lattice(settings.resolution, True)
     some = evenly_spaced(np.flatnonzero(poses.placed), 1000)
-    zoom = zoom_of(poses.transform[some])
-    rows, columns = np.array([s.spacing for s in frames.sensors])[frames.table["sensor"][some]].T
+    kinds = frames.table["sensor"][some]
+    middles = np.array([sensor.outline.mean(axis=0) for sensor in frames.sensors])[kinds]
+    zoom = zoom_of(poses.transform[some] @ similarity(*middles.T))  # a corner may look far away
+    rows, columns = np.array([s.spacing for s in frames.sensors])[kinds].T
     pixel = float(np.median(zoom * np.maximum(rows, np.sqrt(rows * columns) / 2)))
     if not poses.metric:  # a map of pixels keeps those of its first frame, unless they are far off
         pixel = 1.0 if 0.7 < pixel < 1.4 else float(f"{pixel:.2g}")

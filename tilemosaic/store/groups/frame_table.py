@@ -1,6 +1,6 @@
 """The `frames` group: what its columns mean, and poses as columns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,7 @@ LONG_NAMES = {
     "segment": "connected piece of the mosaic; -1 where unplaced",
     "piece": "as segment, but connected by matches alone, and not by navigation",
     "source": "file that holds the frame",
-    "source_number": "line of source_names that names the frame's file, from 0",
-    "source_names": "names of the files, as lines of UTF-8",
+    "source_number": "the same as a number, from 0 in the order of the files",
     "index": "position of the frame in its file",
     "time": "time of the frame",
     "altitude": "distance of the sonar from the surface, in metres",
@@ -33,7 +32,6 @@ LONG_NAMES = {
 }
 AXES = {  # of the columns that have more than one
     "transform": ("frame", "row", "column"),
-    "source_names": ("byte",),
     "box": ("frame", "bound"),
     "links": ("link", "end"),
     "link_residual": ("link",),
@@ -58,16 +56,6 @@ def pose_columns(poses: Poses, numbers: np.ndarray) -> dict[str, np.ndarray]:
         "reason": np.array([Reason(code).text for code in codes], object)[rows],
         "reason_code": poses.reason.astype(np.int8),
         **{name: numbers[getattr(poses, name)] for name in PAIR_COLUMNS},
-    }
-
-
-def source_columns(names: Sequence[str], of_frame: np.ndarray) -> dict[str, np.ndarray]:
-    """The names as strings, and once more as numbers, for programs that cannot read strings."""
-    lines = "\n".join(name.replace("\n", " ") for name in names).encode(errors="replace")
-    return {
-        "source": np.array(names, object)[of_frame],
-        "source_number": of_frame,
-        "source_names": np.frombuffer(lines, np.uint8),
     }
 
 
