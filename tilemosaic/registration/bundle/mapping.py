@@ -7,44 +7,65 @@ from typing import Self
 import numpy as np
 from scipy.spatial import KDTree
 
-from tilemosaic.geometry.matrices import jacobian, project
+from tilemosaic.geometry.matrices import project, similarity, zoom_of
 from tilemosaic.geometry.poses import SPATIAL, Poses
 from tilemosaic.geometry.sensor import Sensor
 from tilemosaic.geometry.surface import Surface
-from tilemosaic.registration.bundle import heights
+from tilemosaic.registration.bundle import footprints, heights
+from tilemosaic.registration.bundle.adjustment import Bundle
 from tilemosaic.registration.bundle.cameras import Cameras, Similarity
+from tilemosaic.registration.bundle.footprints import CORNERS, MIDDLE, flat_forms, nodes_in
 from tilemosaic.registration.bundle.priors import fit_similarity
-from tilemosaic.registration.graph.fits import as_complex
+from tilemosaic.registration.graph.fits import as_complex, lengths
 from tilemosaic.registration.graph.packing import box_around, boxes_on_map, laid_apart
 
 PICTURE_AXES = np.array([(1, 0, 0), (0, 0, -1), (0, 1, 0)])  # starboard, ahead and up, as columns
-LEAST_RELIEF = 0.001  # of the cameras' height: a surface with less is taken to be flat
-NODES = 9  # along each side of a frame, where its footprint is taken
+LEAST_RELIEF = 0.002  # of the cameras' height: a surface with less is taken to be flat
+LEAST_POINTS = 150  # that make a surface
 
 
 @dataclass(frozen=True, eq=False)
 class Piece:
-    """Frames that were solved together. Its space is the map's with y up, once it is `placed`."""
+    """Frames that were solved together, in a right-handed space."""
 
     frames: np.ndarray
     cameras: Cameras  # one for each of them
     points: np.ndarray  # (n, 4) as `sound_points` gives them
     links: np.ndarray  # (n, 2) frames that share points
-    placed: bool
+    gaps: np.ndarray  # (n,) by how much each link's points typically miss, on the ground
+    placed: bool  # whether the space is the map's already, but for its mirror
+
+    @classmethod
+    def of(
+        cls, frames: np.ndarray, cameras: Cameras, keys: np.ndarray, bundle: Bundle, *, placed: bool
+    ) -> Self:
+        """`keys` are the frames of the bundle's own cameras."""
+        ties = bundle.ties.take(bundle.ties.measured)
+        hosts, targets = ties.pairs.T
+        misses = lengths(bundle.cameras.take(targets).pixels(bundle.points[hosts]) - ties.seen)
+        focal_length = bundle.cameras.lenses[bundle.cameras.lens_of[targets], :1]
+        gaps = ties.medians(misses / focal_length / bundle.inverse_depth[hosts])
+        return cls(frames, cameras, heights.sound_points(bundle), keys[ties.pairs], gaps, placed)
 
     def moved(self, by: Similarity) -> Self:
         points = np.column_stack([by(self.points[:, :3]), by.zoom * self.points[:, 3]])
-        return replace(self, cameras=self.cameras.moved(by), points=points)
+        return replace(
+            self, cameras=self.cameras.moved(by), points=points, gaps=by.zoom * self.gaps
+        )
 
-    def ground(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Roughly what pixels (frames, n, 2) show, and the ground's height (frames, 1) there."""
-        level = np.zeros((len(self.frames), 1))
-        if len(self.points) >= heights.NEIGHBOURS:
-            level += np.median(self.points[:, 2])
-            middle = heights.on_ground(self.cameras, pixels, level).mean(axis=1)
-            near = KDTree(self.points[:, :2]).query(middle, heights.NEIGHBOURS)[1]
-            level = np.median(self.points[near, 2], axis=1, keepdims=True)
-        return heights.on_ground(self.cameras, pixels, level), level
+    def level_under(self, nodes: np.ndarray) -> np.ndarray:
+        """The height (frames, 1) of the ground in the middle of each frame."""
+        if len(self.points) < heights.NEIGHBOURS:
+            return np.zeros((len(self.frames), 1))
+        middle = footprints.on_ground(
+            self.cameras, nodes[:, [MIDDLE]], np.median(self.points[:, 2])
+        )
+        near = KDTree(self.points[:, :2]).query(middle[:, 0], heights.NEIGHBOURS)[1]
+        return np.median(self.points[near, 2], axis=1, keepdims=True)
+
+    def rough_forms(self, nodes: np.ndarray) -> np.ndarray:
+        """The flat forms, if the ground under each frame were level."""
+        return flat_forms(nodes, footprints.on_ground(self.cameras, nodes, self.level_under(nodes)))
 
 
 def mirror_of(poses: Poses) -> np.ndarray:
@@ -71,115 +92,95 @@ def mapped(
 ) -> Poses:
     """The flat poses, with those of the pieces' frames replaced. `relief` keeps any surface."""
     boxes = np.array([box_around(sensor.outline) for sensor in sensors])[sensor_of]
-    along = ((np.arange(NODES) - 0.5) / (NODES - 2)).clip(0, 1)  # the edges, and cells' centres
-    steps = np.stack(np.meshgrid(along, along), axis=-1).reshape(-1, 2)
-
-    def nodes(frames: np.ndarray) -> np.ndarray:
-        return boxes[frames, None, :2] + steps * (boxes[frames, 2:] - boxes[frames, :2])[:, None]
-
-    pieces = [
-        piece if piece.placed else _placed(piece, nodes(piece.frames), flat, sensors[0])
-        for piece in pieces
-    ]
-    mirror, transform = mirror_of(flat), flat.transform.copy()
+    pieces, poses = _laid_out(pieces, flat, boxes, first, sensors[0].metres_per_unit)
+    members, mirror = np.concatenate([piece.frames for piece in pieces]), mirror_of(flat)
+    extents = boxes_on_map(poses.transform[members], boxes[members])
+    surface = _surface(pieces, extents, flat, first, relief)
+    rows = {name: getattr(poses, name).copy() for name in ("transform", *SPATIAL)}
     for piece in pieces:
-        ground = piece.ground(pixels := nodes(piece.frames))[0]
-        transform[piece.frames] = mirror @ heights.flat_forms(pixels, ground, pixels[:, CORNERS])[0]
-    shift, transform = _apart(transform, boxes, flat, first)
-    pieces = [
-        piece.moved(Similarity(1.0, np.eye(3), mirror @ shift[piece.frames[0]])) for piece in pieces
-    ]
-    members = np.concatenate([piece.frames for piece in pieces])
-    surface = _surface(
-        pieces, boxes_on_map(transform[members], boxes[members]), flat, first, relief
-    )
-    rows = {name: getattr(flat, name).copy() for name in SPATIAL}
-    for piece in pieces:
-        frames, cameras, pixels = piece.frames, piece.cameras, nodes(piece.frames)
-        ground = heights.on_surface(
-            replace(
-                cameras, position=cameras.position @ mirror, rotation=mirror @ cameras.rotation
-            ),
-            *(pixels, surface, piece.ground(pixels)[1]),
-        )
-        transform[frames], overhang = heights.flat_forms(pixels, ground, pixels[:, CORNERS])
-        rows["overhang"][frames], rows["intrinsics"][frames] = (
-            overhang,
-            cameras.lenses[cameras.lens_of],
-        )
-        rows["position"][frames] = cameras.position @ mirror
-        rows["rotation"][frames] = mirror @ cameras.rotation @ PICTURE_AXES
-    if surface:
-        surface = heights.seen_by(surface, project(transform[members], nodes(members)[:, CORNERS]))
-    links = np.unique(np.sort(np.vstack([flat.links, *(p.links for p in pieces)]), axis=1), axis=0)
-    notes = flat.notes + tuple(_note(piece) for piece in pieces[:1])
-    return replace(flat, transform=transform, surface=surface, links=links, notes=notes, **rows)
-
-
-CORNERS = [0, NODES - 1, -1, -NODES]
-
-
-def _placed(piece: Piece, pixels: np.ndarray, flat: Poses, sensor: Sensor) -> Piece:
-    """Where navigation put the piece, or else where its first frame lies."""
-    ground, flat_ground = (
-        as_complex(piece.ground(pixels)[0]),
-        as_complex(project(mirror_of(flat) @ flat.transform[piece.frames], pixels)),
-    )
-    if flat.georeferenced[piece.frames].any() or not np.isin(
-        flat.segment, flat.segment[piece.frames]
-    ).sum() < 2 * len(piece.frames):
-        factor, shift, _ = fit_similarity(
-            ground.ravel(), flat_ground.ravel(), 0.01 * flat_ground[0].std()
-        )
-        return piece.moved(Similarity.level(factor, shift))
-    middle = NODES**2 // 2
-    turn = np.vdot(ground[0] - ground[0, middle], flat_ground[0] - flat_ground[0, middle])
-    forms = heights.flat_forms(pixels, piece.ground(pixels)[0], pixels[:, CORNERS])[0]
-    sizes = np.sqrt(abs(np.linalg.det(jacobian(forms, pixels[:, middle, None]))))
-    pixel = 1.0
-    if flat.metric:
-        forms = flat.transform[piece.frames]
-        flat_sizes = np.sqrt(abs(np.linalg.det(jacobian(forms, pixels[:, middle, None]))))
-        pixel = sensor.metres_per_unit or float(np.median(flat_sizes))
-    factor = turn / abs(turn) * pixel / np.median(sizes)
-    return piece.moved(
-        Similarity.level(factor, flat_ground[0, middle] - factor * ground[0, middle])
+        frames, nodes = piece.frames, nodes_in(boxes[piece.frames])
+        cameras = piece.cameras.moved(Similarity(1.0, mirror, np.zeros(3)))
+        ground = footprints.on_surface(cameras, nodes, surface, piece.level_under(nodes))
+        rows["transform"][frames] = forms = flat_forms(nodes, ground)
+        rows["overhang"][frames] = footprints.overhang(project(forms, nodes[:, CORNERS]), ground)
+        rows["intrinsics"][frames] = cameras.lenses[cameras.lens_of]
+        rows["position"][frames] = cameras.position
+        rows["rotation"][frames] = cameras.rotation @ PICTURE_AXES
+        surface = surface and heights.seen_by(surface, project(forms, nodes[:, CORNERS]))
+    others = ~np.isin(flat.links, members).all(axis=1)
+    links = np.sort(np.vstack([*(piece.links for piece in pieces), flat.links[others]]), axis=1)
+    gaps = np.concatenate([*(piece.gaps for piece in pieces), flat.link_residual[others]])
+    links, once = np.unique(links, axis=0, return_index=True)
+    notes = (*flat.notes, _note(max(pieces, key=lambda piece: len(piece.frames))))
+    return replace(
+        poses, surface=surface, links=links, link_residual=gaps[once], notes=notes, **rows
     )
 
 
-def _apart(
-    transform: np.ndarray, boxes: np.ndarray, flat: Poses, first: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The shifts (frames, 3) that keep segments of new sizes apart, and the result."""
-    settled = flat.georeferenced | np.isin(flat.segment, flat.segment[:first])
-    loose = np.where(settled, -1, flat.segment)
-    taken = boxes_on_map(transform, boxes)[settled & flat.placed]
-    moved = laid_apart(transform, boxes, loose, taken)
-    return (moved - transform)[:, :, 2] / transform[:, 2:, 2] * (1, 1, 0), moved
+def _laid_out(
+    pieces: list[Piece], flat: Poses, boxes: np.ndarray, first: int, pixel: float | None
+) -> tuple[list[Piece], Poses]:
+    """The pieces in the map's place, and rough poses. Those that nothing places are laid apart."""
+    settled = flat.georeferenced | (flat.placed & np.isin(flat.segment, flat.segment[:first]))
+    transform, label, placed = flat.transform.copy(), flat.segment.copy(), []
+    for index, piece in enumerate(pieces):
+        nodes, frames = nodes_in(boxes[piece.frames]), piece.frames
+        if not piece.placed:
+            forms = piece.rough_forms(nodes), mirror_of(flat) @ flat.transform[frames]
+            if settled[frames].any():
+                piece = piece.moved(_on_all(nodes, *forms))
+            else:
+                piece = piece.moved(_on_first(nodes, *forms, pixel if flat.metric else 1.0))
+                label[frames] = len(flat) + index
+        transform[frames] = mirror_of(flat) @ piece.rough_forms(nodes)
+        placed.append(piece)
+    segment, loose = flat.segment.copy(), flat.placed & ~settled
+    _, which, sizes = np.unique(label[loose], return_inverse=True, return_counts=True)
+    rank = np.argsort(np.argsort(-sizes, kind="stable"))
+    segment[loose] = flat.segment[settled].max(initial=-1) + 1 + rank[which]
+    taken = boxes_on_map(transform[settled], boxes[settled])
+    apart = laid_apart(transform, boxes, np.where(loose, segment, -1), taken)
+    shifts = (apart - transform)[:, :, 2] @ mirror_of(flat)
+    pieces = [each.moved(Similarity(1.0, np.eye(3), shifts[each.frames[0]])) for each in placed]
+    return pieces, replace(flat, transform=apart, segment=segment)
+
+
+def _on_all(nodes: np.ndarray, own: np.ndarray, flat: np.ndarray) -> Similarity:
+    """What lays a piece's flat forms on those that navigation has placed."""
+    source, target = (as_complex(project(forms, nodes[:, CORNERS])) for forms in (own, flat))
+    factor, shift, _ = fit_similarity(source.ravel(), target.ravel(), 0.01 * target[0].std())
+    return Similarity.level(factor, shift)
+
+
+def _on_first(
+    nodes: np.ndarray, own: np.ndarray, flat: np.ndarray, pixel: float | None
+) -> Similarity:
+    """What gives a piece its first frame's place and turn, and a typical `pixel` of that size."""
+    middles = similarity(*nodes[:, MIDDLE].T)
+    zoom = (pixel or np.median(zoom_of(flat @ middles))) / np.median(zoom_of(own @ middles))
+    source, target = (as_complex(project(forms[0], nodes[0])) for forms in (own, flat))
+    turn = np.vdot(source - source[MIDDLE], target - target[MIDDLE])
+    factor = zoom * turn / abs(turn)
+    return Similarity.level(factor, target[MIDDLE] - factor * source[MIDDLE])
 
 
 def _surface(
     pieces: list[Piece], boxes: np.ndarray, flat: Poses, first: int, relief: bool
 ) -> Surface | None:
-    points = np.vstack([piece.points for piece in pieces])
+    points, earlier = np.vstack([piece.points for piece in pieces]), flat.surface
     points[:, :3] = points[:, :3] @ mirror_of(flat)
-    if len(points) < 10 * heights.NEIGHBOURS and not flat.surface:
-        return None
-    if first and not flat.surface:
-        return None
-    spacing = flat.surface.spacing if flat.surface else heights.spacing_of(points)
-    surface = heights.fit_surface(
-        points, heights.knots_under(boxes, spacing), spacing, flat.surface
-    )
-    found = surface.at(points[:, :2])
+    if len(points) < LEAST_POINTS or (first and earlier is None):
+        return earlier
+    spacing = earlier.spacing if earlier else heights.spacing_of(points)
+    surface = heights.fit_surface(points, heights.knots_under(boxes, spacing), spacing, earlier)
     above = np.median(np.concatenate([piece.cameras.position[:, 2] for piece in pieces]))
-    shown = np.nanquantile(abs(found), 0.9) > 2 * LEAST_RELIEF * above
+    shown = np.nanquantile(abs(surface.at(points[:, :2])), 0.9) > LEAST_RELIEF * above
     return surface if relief or first or shown else None
 
 
 def _note(piece: Piece) -> str:
     focal_length, _, _, k1, _ = piece.cameras.lenses[piece.cameras.lens_of[0]]
     return (
-        f"The pictures show perspective or relief, so the camera was solved in three dimensions: "
+        "The pictures show perspective or relief, so the camera was solved in three dimensions: "
         f"focal length {focal_length:.0f} pixels, radial distortion {k1:.3f}."
     )

@@ -25,8 +25,8 @@ def on_control(frames: Frames, poses: Poses, control: Control | None) -> Poses:
     if control is None:
         return poses
     frame, marks = _marks(frames, poses, control)
-    upright = np.diag([1.0, 1.0 if poses.metric else -1.0, 1.0])
-    places, boxes = as_complex(marks @ upright), footprints_of(frames, poses).boxes()
+    upright = np.array([1.0, 1.0 if poses.metric else -1.0, 1.0])
+    places, boxes = as_complex(marks * upright), footprints_of(frames, poses).boxes()
     size, segment = np.nanmedian(boxes[:, 2:] - boxes[:, :2]), poses.segment[frame]
     rigid = poses.metric and frames.sensors[0].acoustic
     verdicts = {
@@ -50,10 +50,10 @@ def on_control(frames: Frames, poses: Poses, control: Control | None) -> Poses:
         after = replace(poses, crs=control.crs, georeferenced=placed | stays)
     else:
         control = _on_map_of(poses, control)
-        main = _without_two_points(poses, control, _means(control, marks @ upright, wrong), rigid)
+        main = _without_two_points(poses, control, _means(control, marks * upright, wrong), rigid)
         after, placed_too = poses, poses.segment
     move = np.array([moves.get(label, main) for label in range(-1, poses.segment.max() + 1)])
-    move = (move @ upright)[poses.segment + 1]
+    move = (move * upright)[poses.segment + 1]
     marks = np.column_stack(
         [project(move[frame], marks[:, None, :2])[:, 0], marks[:, 2] * zoom_of(move[frame])]
     )

@@ -14,7 +14,6 @@ from tilemosaic.pipeline.stages.register.cameras.tasks import TieFinder, with_fo
 from tilemosaic.registration.bundle.adjustment import Bundle, LensPrior, adjust
 from tilemosaic.registration.bundle.aiding import Aiding
 from tilemosaic.registration.bundle.cameras import Cameras, Similarity
-from tilemosaic.registration.bundle.heights import sound_points
 from tilemosaic.registration.bundle.mapping import Piece, cameras_of, mirror_of
 from tilemosaic.registration.bundle.pairs import among
 from tilemosaic.registration.bundle.priors import upward
@@ -24,8 +23,9 @@ from tilemosaic.registration.navigation.fixes import HEADING_ERROR, POSITION_ERR
 
 USUAL_FOCAL_LENGTH = 0.7  # diagonals: that of a 30 mm lens on 35 mm film
 # The errors of a focal length that is guessed and of one that is recorded, as shares of it; and of
-# the principal point, in diagonals, and of k1 and k2.
-GUESSED, RECORDED, LENS_ERRORS = 0.3, 0.03, (0.004, 0.004, 0.2, 0.05)
+# the principal point, in diagonals, and of k1 and k2. The principal point is held tightly: a
+# rolling shutter pulls it far off, and that shears the heights and shifts the map.
+GUESSED, RECORDED, LENS_ERRORS = 0.3, 0.03, (0.0003, 0.0003, 0.2, 0.05)
 UNTIMED_SHARE = 0.2  # of an independent reading, in that of one keyframe
 # Cameras replace the flat poses if they leave at most this share of their error. A free depth
 # alone takes away up to four tenths of the noise.
@@ -60,7 +60,7 @@ class Survey:
     def _vouched(self, pairs: np.ndarray) -> np.ndarray:
         """The flat matrix of each pair that was itself tracked or matched; NaN for the others."""
         flat, frames = self.keyframes.flat, self.keyframes.keys[pairs]
-        linked = among(frames, flat.links) & (len(flat.links) >= flat.placed.sum() - 1)
+        linked = among(frames, flat.links)
         tracked = (pairs[:, 1] == pairs[:, 0] + 1) & (flat.quality[frames] != 0).all(axis=1)
         matrices = np.linalg.solve(flat.transform[frames[:, 1]], flat.transform[frames[:, 0]])
         return np.where((linked | tracked)[:, None, None], matrices, np.nan)
@@ -90,11 +90,8 @@ class Survey:
             )
         to_map = Similarity(1.0, np.eye(3), origin) if held.any() else aiding.to_map(bundle)
         frames, cameras = with_followers(finder, keyframes, keys, bundle)
-        links = bundle.ties.take(bundle.ties.measured).pairs
-        piece = Piece(
-            frames, cameras, sound_points(bundle), keys[links], held.any() or aiding.has_track
-        )
-        return piece.moved(to_map)
+        placed = held.any() or aiding.has_track
+        return Piece.of(frames, cameras, keys, bundle, placed=placed).moved(to_map)
 
     def _is_better(self, bundle: Bundle, keys: np.ndarray) -> bool:
         ties = bundle.ties.take(bundle.ties.measured)
