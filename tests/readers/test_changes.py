@@ -30,6 +30,8 @@ WRITERS = {
     "a.zarr": lambda path: zarr.create_array(path, data=STACK, chunks=(1, 120, 96)),
     "pictures": lambda path: writers.folder(path, STACK),
 }
+if os.name == "nt":
+    del WRITERS["a3.nc"]  # Windows lets nothing change a file that is mapped into memory
 
 
 def files_of(path):

@@ -241,9 +241,8 @@ def saved(path, data):
 def folder(path, pictures, suffix=".png"):
     path.mkdir()
     for index, picture in enumerate(pictures):
-        cv2.imwrite(
-            str(path / f"{index}{suffix}"), picture[..., ::-1] if picture.ndim == 3 else picture
-        )
+        encoded = cv2.imencode(suffix, picture[..., ::-1] if picture.ndim == 3 else picture)[1]
+        saved(path / f"{index}{suffix}", encoded.tobytes())
     return path
 
 
