@@ -96,8 +96,7 @@ def test_wander_moves_the_mosaic_but_does_not_bend_it():
     truth = figure_of_eight()
     poses = placed(truth, log_of(truth, wander=0.4), crs="EPSG:32631")
     assert (poses.crs, poses.metric) == ("EPSG:32631", True)
-    [note] = poses.notes
-    assert float(note.split("within ")[1].split()[0]) == pytest.approx(0.4, abs=0.05)
+    assert not poses.notes
     assert poses.georeferenced.all()
     assert miss(poses, truth) < 0.25
     aligned = truth[800] @ np.linalg.inv(poses.transform[800]) @ poses.transform
@@ -291,10 +290,8 @@ def test_the_course_of_a_receiver_that_only_wanders_gives_no_direction():
     assert "not georeferenced" in poses.notes[-1]
 
 
-def test_pictures_that_stand_still_on_a_moving_vehicle_are_far_from_their_fixes():
+def test_the_stride_is_the_way_from_frame_to_frame():
     vehicle = similarity(ORIGIN[0], ORIGIN[1] + np.arange(400.0))
-    poses = placed(np.tile(vehicle[0], (400, 1, 1)), log_of(vehicle))
-    assert float(poses.notes[0].split("within ")[1].split()[0]) > 50
     assert fixes_for(table_of(400), log_of(vehicle)).stride == pytest.approx(1)
 
 

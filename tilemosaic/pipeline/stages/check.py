@@ -48,6 +48,8 @@ def check(
     navigation: list[Check] = []
     given = np.concatenate([part.frames.table["altitude"] for part in parts])
     for part, rows in zip(parts, np.split(np.arange(len(poses)), np.cumsum(counts)), strict=False):
+        if poses.control and np.isfinite(poses.control.residual).any():
+            break  # surveyed points overrule the log, and may be on a grid of their own
         fixes = None
         if part.poses is None and linked[rows].any():
             fixes = fixes_of(part, settings, poses, partial(poses.take, rows))

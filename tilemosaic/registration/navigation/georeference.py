@@ -91,12 +91,7 @@ def _settled(
     prior = NavigationPrior(observations, fixes, sizes).with_errors_of(layout.matrices)
     layout = relax(layout, links, free, priors=[prior])
     links, prior = balanced(layout, links, free, prior)
-    layout = relax(layout, links, free, priors=[prior])
-    if fixes.tripod or len(observations) < FEW:
-        return layout, prior.fixes
-    miss = np.nanmedian(abs(prior.residuals(layout.matrices)[0]))
-    note = f"Half of the positions lie within {miss:.2f} m of where the mosaic has them."
-    return layout, replace(prior.fixes, notes=(*fixes.notes, note))
+    return relax(layout, links, free, priors=[prior]), prior.fixes
 
 
 def _groups(labels: np.ndarray) -> list[np.ndarray]:

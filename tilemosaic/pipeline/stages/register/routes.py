@@ -26,7 +26,7 @@ from tilemosaic.readers.reopening import in_one
 from tilemosaic.registration.navigation.fixes import Fixes
 
 Mapped = tuple[Frames, Poses]  # frames that are on the map already
-WELL_TRACKED = 0.8  # if a camera's largest segment holds less of its frames, features get a try
+WELL_TRACKED = 0.9  # if tracking joins fewer of a camera's pairs of frames, features get a try
 MOST_RETRIED = 2000  # frames
 
 
@@ -90,8 +90,8 @@ def _by_best_route(
 
 
 def _joined(poses: Poses, frames: Frames) -> float:
-    """The share of the last frames that matches, and not the log alone, put in one piece."""
-    return np.bincount(poses.piece[-len(frames) :] + 1, minlength=2)[1:].max() / len(frames)
+    """The chance that matches, and not the log alone, join any two of the last frames."""
+    return float(np.square(np.bincount(poses.piece[-len(frames) :] + 1)[1:] / len(frames)).sum())
 
 
 def _adopted(poses: Poses, crs: str | None, earlier: Poses | None) -> Poses:
