@@ -7,7 +7,7 @@ from tilemosaic.compiled import compiled
 
 BLOCK, AROUND = 8, 3  # samples in a block; blocks to each side that set the level of lit ground
 LIT = 0.75  # the quantile of those blocks that is taken for that level
-DEPTH = 3.5  # standard deviations of lit ground by which a shadow is darker
+DEPTH = 5.0  # standard deviations of lit ground by which a shadow is darker
 FRINGE = np.ones((5, 5), np.uint8)
 
 

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+import cv2
 import numpy as np
 
 from tilemosaic.geometry.frame import Frame
@@ -20,6 +21,7 @@ LEVELS = 3  # each has pixels twice as large as the one before
 TRAVEL, TURN = 0.035, np.radians(7)  # a keyframe spans at most this share of its size, and turn
 MOST_FRAMES = 24
 CORNERS = 12
+SOFT, GLINT = 100.0, 0
 VALUE_STEPS, WEIGHT_STEPS = 40, 127  # int8 counts for a deviation, and for the greatest weight
 
 
@@ -77,7 +79,14 @@ class Pictures:
             own = submap.levels[-1 - level]
             values, weight = own.values, own.sums[0] / max(own.sums[0].max(), 1e-20)
             deviation = np.sqrt((weight * values**2).sum() / (weight.sum() + 1e-20)) + 1e-20
-            planes = np.dstack([values * (VALUE_STEPS / deviation), weight * WEIGHT_STEPS])
+            values = values / deviation
+            if GLINT:
+                bright = cv2.blur(values, (2, 2)) > GLINT
+                weight = weight * (
+                    cv2.dilate(bright.view(np.uint8), np.ones((3, 3), np.uint8)) == 0
+                )
+            values = values / np.sqrt(1 + np.square(values / SOFT))
+            planes = np.dstack([values * VALUE_STEPS, weight * WEIGHT_STEPS])
             parts.append(np.rint(planes).clip(-127, 127).astype(np.int8).reshape(-1, 2))
             boxes.append((*own.corner, *weight.shape, offset))
             offset += weight.size
