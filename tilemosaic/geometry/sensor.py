@@ -108,6 +108,13 @@ class Sensor(ABC):
         """The slant range of the last row, in metres; endless if it is not known."""
         return math.inf
 
+    def skew(self, velocity: np.ndarray) -> np.ndarray | None:
+        """The columns and rows (2, columns) by which motion within a frame has put each beam off.
+
+        `velocity` is to starboard, ahead and anticlockwise. None if a frame is taken at once.
+        """
+        return None
+
     def at_altitude(self, altitude: float) -> Self:
         """The sensor so many metres from the surface, if that has a say in its plane."""
         return self
@@ -226,7 +233,7 @@ class Polar(Sensor):
     step: float  # slant range from row to row
     bearings: tuple[float, ...]  # of each column, in radians to starboard, rising
     pings: int = 1  # that make up a frame; beam b, counted from starboard, is of ping b % pings
-    ping_period: float = 0.0  # seconds from one of them to the next
+    ping_period: float = 0.0  # seconds from one of them to the next; negative if from port
     acoustic: bool = True
 
     def to_plane(self, column: ArrayLike, row: ArrayLike) -> np.ndarray:
@@ -250,7 +257,22 @@ class Polar(Sensor):
         return replace(self, altitude=altitude)
 
     def mirrored(self) -> Self:
-        return replace(self, bearings=tuple(-bearing for bearing in self.bearings[::-1]))
+        bearings = tuple(-bearing for bearing in self.bearings[::-1])
+        return replace(self, bearings=bearings, ping_period=-self.ping_period)
+
+    def skew(self, velocity: np.ndarray) -> np.ndarray | None:
+        if self.pings == 1 or not self.ping_period:
+            return None
+        (side, ahead, spin), bearing = velocity, _beam_table(self.bearings)[1]
+        late = (
+            np.arange(self.shape[1])[::-1] % self.pings - (self.pings - 1) / 2
+        ) * self.ping_period
+        slant = self.slant_range(self.shape[0] / 2)  # the middle range stands for all
+        level = self.ground_range(self.shape[0] / 2, self.altitude) / slant
+        sin, cos = np.sin(bearing[1:-1]), np.cos(bearing[1:-1])
+        turn = (side * cos - ahead * level * sin) / slant - spin * level
+        further = side * sin + ahead * level * cos
+        return late * np.array([2 * turn / (bearing[2:] - bearing[:-2]), further / self.step])
 
     def slant_range(self, row: ArrayLike) -> np.ndarray:
         return np.maximum(self.start + self.step * np.asarray(row), 0)

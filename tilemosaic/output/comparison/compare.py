@@ -24,8 +24,8 @@ from tilemosaic.store.layer import Layer, write_tiles
 from tilemosaic.store.layout import Layout
 from tilemosaic.store.lease import leased
 from tilemosaic.store.storage import storage_at
-from tilemosaic.store.store import Store
 from tilemosaic.store.storage.views import write_errors
+from tilemosaic.store.store import Store
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -16,6 +16,7 @@ from tilemosaic.photometry.light import Light
 from tilemosaic.photometry.stripes import ranges_and_beams
 from tilemosaic.registration.direct.shadows import lit_part
 from tilemosaic.warp.samples import Weighted, reduce
+from tilemosaic.warp.skew import deskewed
 
 Pyramid = tuple[Weighted, ...]  # coarse to fine
 
@@ -47,8 +48,16 @@ def is_small(sensor: Sensor) -> bool:
     return not sensor.acoustic and 3 * sensor.shape[0] * sensor.shape[1] < FINEST_CAMERA_PIXELS
 
 
-def pyramid(frame: Frame, sizes: tuple[float, ...], *, lit_only: bool = False) -> Pyramid:
+def pyramid(
+    frame: Frame,
+    sizes: tuple[float, ...],
+    *,
+    lit_only: bool = False,
+    velocity: np.ndarray | None = None,
+) -> Pyramid:
     merged, sensor = weigh(frame, Light.even(frame.sensor), Blend()), frame.sensor
+    if velocity is not None:
+        merged = merged._replace(samples=deskewed(merged.samples, sensor, velocity))
     levels = []
     for size in reversed(sizes):
         rows, columns, smaller, radii, groups = level_of(sensor, size)

@@ -21,7 +21,7 @@ LEVELS = 3  # each has pixels twice as large as the one before
 TRAVEL, TURN = 0.035, np.radians(7)  # a keyframe spans at most this share of its size, and turn
 MOST_FRAMES = 24
 CORNERS = 12
-SOFT, GLINT = 100.0, 0
+SOFT, GLINT = 1.0, 0
 VALUE_STEPS, WEIGHT_STEPS = 40, 127  # int8 counts for a deviation, and for the greatest weight
 
 
@@ -49,12 +49,14 @@ def grouped(poses: np.ndarray, run: np.ndarray, size: np.ndarray) -> np.ndarray:
     return np.cumsum(starts)
 
 
-def fused(frames: Sequence[Frame], poses: np.ndarray, pixel: float) -> Submap:
+def fused(
+    frames: Sequence[Frame], poses: np.ndarray, velocities: np.ndarray, pixel: float
+) -> Submap:
     """The frames' lit detail. `poses` lead to the sonar's axes at the keyframe."""
     sizes = tuple(pixel * 2.0 ** np.arange(LEVELS)[::-1])
     submap = Submap.empty(project(poses, frames[0].sensor.outline).reshape(-1, 2), 0, sizes)
-    for frame, pose in zip(frames, poses, strict=True):
-        submap.add(pyramid(frame, sizes, lit_only=True), pose)
+    for frame, pose, velocity in zip(frames, poses, velocities, strict=True):
+        submap.add(pyramid(frame, sizes, lit_only=True, velocity=velocity), pose)
     return submap
 
 

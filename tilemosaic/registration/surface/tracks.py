@@ -18,7 +18,7 @@ from tilemosaic.registration.surface.keyframes import grouped, to_sonar
 from tilemosaic.registration.surface.trajectory import UNKNOWNS, YAW, Trajectory, Z, axes_of
 
 USUAL_ALTITUDE = 0.2  # of the furthest range: a start where nothing else is known
-STEADY = 41  # keyframes over which a logged roll's offset is taken to hold
+STEADY = 401  # keyframes over which a logged roll's offset is taken to hold
 MIRROR = np.diag([1.0, -1.0, 1.0])
 
 

@@ -33,7 +33,13 @@ class Album:
 
     @classmethod
     def of(
-        cls, work: Work, frames: Frames, keyframe: np.ndarray, local: np.ndarray, pixel: float
+        cls,
+        work: Work,
+        frames: Frames,
+        keyframe: np.ndarray,
+        local: np.ndarray,
+        velocity: np.ndarray,
+        pixel: float,
     ) -> tuple[Self, np.ndarray]:
         """With the hull of each. `local` leads from each frame to the sonar at its `keyframe`."""
         batches = np.split(
@@ -43,9 +49,14 @@ class Album:
         digests = frames.digests()
         receipts = work.run(
             "keyframes",
-            [fingerprint(digests[b], keyframe[b], local[b], pixel) for b in batches],
+            [fingerprint(digests[b], keyframe[b], local[b], velocity[b], pixel) for b in batches],
             lambda i: partial(
-                _fuse, frames.take(batches[i]), keyframe[batches[i]], local[batches[i]], pixel
+                _fuse,
+                frames.take(batches[i]),
+                keyframe[batches[i]],
+                local[batches[i]],
+                velocity[batches[i]],
+                pixel,
             ),
         )
         hulls = [receipt.load("hulls")["hulls"] for receipt in receipts]
@@ -126,9 +137,13 @@ def orthorectified(
     return stored, np.concatenate([receipt.load("outlines")["outlines"] for receipt in receipts])
 
 
-def _fuse(frames: Frames, keyframe: np.ndarray, local: np.ndarray, pixel: float) -> Arrays:
+def _fuse(
+    frames: Frames, keyframe: np.ndarray, local: np.ndarray, velocity: np.ndarray, pixel: float
+) -> Arrays:
     groups = cut(keyframe, len(keyframe))
-    submaps = [fused([frames[i] for i in group], local[group], pixel) for group in groups]
+    submaps = [
+        fused([frames[i] for i in group], local[group], velocity[group], pixel) for group in groups
+    ]
     arrays = {"hulls": np.array([hull_of(frames.sensor(g[len(g) // 2])) for g in groups])}
     for level in range(LEVELS):
         arrays |= Pictures.of(submaps, level).to_arrays(level)

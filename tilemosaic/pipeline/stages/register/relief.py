@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 
 from tilemosaic.geometry.matrices import zoom_of
+from tilemosaic.geometry.motion import velocities
 from tilemosaic.geometry.poses import Poses
 from tilemosaic.geometry.surface import Surface
 from tilemosaic.pipeline.execution.work import Work
@@ -63,7 +64,14 @@ class Relief:
         tracks = Tracks.of(sensors, nodes.of_frame, flat, len(known))
         pixel = pixel_sizes(sensors[tracks.frames[-1]])[-1] * FINEST
         own = frames.take(tracks.frames)
-        album, hulls = Album.of(work, own, tracks.keyframe, tracks.in_keyframes, pixel)
+        album, hulls = Album.of(
+            work,
+            own,
+            tracks.keyframe,
+            tracks.in_keyframes,
+            velocities(tracks.sonar, own.table["time"], tracks.run),
+            pixel,
+        )
         level, logged = tracks.level(hulls, known), _logged(frames, fixes)
         priors = tracks.priors(level, logged, known)
         ground = priors.ground or Surface.of(1, np.empty((0, 2)), np.empty(0), np.empty(0, bool))

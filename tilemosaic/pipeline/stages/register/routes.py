@@ -71,7 +71,9 @@ def _by_best_route(
     if len(frames) == 1 and not earlier:
         return survey(tracked=False).alone()
     if settings.register == "features":
-        return survey(tracked=False).by_features(given or ("rigid" if sonar else None), kim=True)
+        return survey(tracked=False).by_features(
+            given or ("rigid" if sonar else None), consecutive=True
+        )
     if sonar and settings.register == "auto" and fixes and lie_far_apart(frames, fixes):
         return survey(tracked=False).near_fixes(given or "rigid")
     if sonar:
@@ -85,7 +87,7 @@ def _by_best_route(
     if not tries or (
         _joined(tries[0].poses, frames) < WELL_TRACKED and len(frames) <= MOST_RETRIED
     ):
-        tries.append(survey(tracked=False).by_features(given, kim=False))
+        tries.append(survey(tracked=False).by_features(given, consecutive=False))
     return max(tries, key=lambda each: _joined(each.poses, frames))
 
 

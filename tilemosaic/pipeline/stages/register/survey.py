@@ -99,12 +99,12 @@ class Survey:
         relief, gain = Relief.within_passes(self.work, self.frames, nodes, flat, known, self.fixes)
         return relief if certain or gain > LEAST_GAIN else None
 
-    def by_features(self, model: Model | None, *, kim: bool) -> Registered:
+    def by_features(self, model: Model | None, *, consecutive: bool) -> Registered:
         from tilemosaic.pipeline.stages.register.features import feature_route
 
         held = len(self.anchors.known)
         route = feature_route(
-            self.work, self.frames, model, kim=kim, fixes=self.fixes, anchors=held
+            self.work, self.frames, model, consecutive, fixes=self.fixes, anchors=held
         )
         placement = self._placed(
             self.repairs.with_nodes(route.nodes, self.frames), route.links, route.model
