@@ -86,7 +86,8 @@ def close_loop(
     fit = first.fit(moving, guess, model)
     if not fit.holds(LEAST_UNGUIDED):
         turn = min(TURN_DRIFT * (1 + 10 * drift), np.radians(30))
-        fit = search(first, moving, guess, model, turn=turn, reach=(drift + 0.1) * size)
+        found = search(first, moving, guess, model, turn=turn, reach=(drift + 0.1) * size)
+        fit = max(fit, found, key=lambda each: each.significance)
     middle = second.outline.mean(axis=0, keepdims=True)
     moved = np.linalg.norm(project(fit.pose, middle) - project(guess, middle))
     least = LEAST_CORRELATION if moved < 0.05 * size else LEAST_UNGUIDED

@@ -55,7 +55,10 @@ def pyramid(
     lit_only: bool = False,
     velocity: np.ndarray | None = None,
 ) -> Pyramid:
-    merged, sensor = weigh(frame, Light.even(frame.sensor), Blend()), frame.sensor
+    merged, sensor = (
+        weigh(frame, Light.even(frame.sensor), Blend("mean" if lit_only else "map")),
+        frame.sensor,
+    )
     if velocity is not None:
         merged = merged._replace(samples=deskewed(merged.samples, sensor, velocity))
     levels = []

@@ -13,13 +13,14 @@ from tilemosaic.registration.surface.parallax import PULL, Equations
 from tilemosaic.registration.surface.trajectory import ROLL, UNKNOWNS, YAW, Trajectory, X, Y, Z
 
 # Neighbouring pixels share their noise, and so do all the pairs that one keyframe is in.
-REDUNDANCY = 0.3
+REDUNDANCY = 0.6
 BEND = 0.1  # the usual change of the surface's slope from one knot to the next
 SLOPE = 1.0  # its usual slope; this also lays the map along the surface
 STRAY = 0.3  # footprints by which a pose may leave the pose graph's, which knows the navigation
 JOLT = 0.02  # footprints, or radians, by which two keyframes in a row may be corrected apart
-HEAVE = 0.01  # footprints, from one keyframe to the next
+HEAVE = 0.04  # altitudes, from one keyframe to the next
 SWAY, LOGGED_SWAY = np.radians(4), np.radians(1)  # of the roll about level, or about a log's
+BEST_LOG = 0.002  # footprints: the least error of a change in a logged depth or altitude
 LOWEST = 0.02  # footprints: the least altitude
 STEPS, TOLERANCE = 60, 1e-3  # of conjugate gradients
 SEEN = 0.02  # of the information that a typical knot has
@@ -73,8 +74,7 @@ def adjusted(
 
 def over(trajectory: Trajectory, surface: Surface) -> Trajectory:
     """The trajectory with its altitudes above a surface, which it does not sink into."""
-    corners = trajectory.footprints
-    heights = surface.at((corners + corners.mean(axis=1, keepdims=True)) / 2)
+    heights = surface.at((trajectory.footprints + trajectory.pose[:, None, :2]) / 2)
     known = np.isfinite(heights)
     floor = np.nansum(heights, axis=1) / np.maximum(known.sum(axis=1), 1)
     pose = trajectory.pose.copy()
@@ -119,9 +119,9 @@ def _pose_priors(trajectory: Trajectory, priors: Priors, start: np.ndarray) -> R
         (YAW, each, 0, 1.0),
         *((axis, change, 0, JOLT * size) for axis in (X, Y)),
         (YAW, change, 0, JOLT),
-        (Z, change, -change @ pose[:, Z], HEAVE * size),
+        (Z, change, -change @ pose[:, Z], HEAVE * np.median(trajectory.altitude)),
         (Z, change, np.nan_to_num(climb), _error_of(climb, size)),
-        (ROLL, each, np.nan_to_num(priors.roll) - pose[:, ROLL], sway),
+        (ROLL, each, np.nan_to_num(priors.roll) - pose[:, ROLL], SWAY),
         (ROLL, change, change @ (np.nan_to_num(priors.roll) - pose[:, ROLL]), sway[follows] / 2),
     ]
     rows, wanted = [], []
@@ -164,7 +164,7 @@ def _altitude_prior(trajectory: Trajectory, surface: Surface, priors: Priors) ->
 def _error_of(miss: np.ndarray, size: float) -> np.ndarray:
     """A log's error as its misses show it, so that a useless one has no say; endless where NaN."""
     known = np.isfinite(miss)
-    usual = max(1.5 * np.median(abs(miss[known])) if known.any() else 0, HEAVE * size / 4)
+    usual = max(1.5 * np.median(abs(miss[known])) if known.any() else 0, BEST_LOG * size)
     return np.where(known, np.hypot(usual, miss / 2), np.inf)
 
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from tilemosaic.geometry.footprints import enlarged
-from tilemosaic.geometry.matrices import project
+from tilemosaic.geometry.matrices import project, similarity
 from tilemosaic.geometry.sensor import slanted
 from tilemosaic.geometry.surface import Surface
-from tilemosaic.registration.graph.fits import fit, lengths
+from tilemosaic.registration.graph.fits import lengths
 from tilemosaic.registration.surface.adjustment import over
 from tilemosaic.registration.surface.trajectory import YAW, Trajectory, axes_of
 
@@ -41,7 +41,7 @@ def between(
 def flat_forms(
     trajectory: Trajectory, surface: Surface, altitude: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The rigid matrices that fit the footprints best, and by what share the footprints overhang.
+    """The matrices that fit the footprints best at the true heading, and the overhang of each.
 
     They lead from starboard and ahead, in each frame's own units, on the level plane that lies
     `altitude` map units under the sonar.
@@ -55,7 +55,8 @@ def flat_forms(
     )
     level = np.dstack([x, np.sqrt(np.maximum(y**2 - altitude[:, None] ** 2, 0))])
     inner = np.s_[:, rim.shape[1] :]
-    matrices = fit(level[inner], points[inner], "rigid")
+    turned = similarity(angle=trajectory.pose[:, YAW])
+    matrices = similarity(*(points - project(turned, level))[inner].mean(axis=1).T) @ turned
     misses = lengths(project(matrices, level) - points)[:, : rim.shape[1]]
     overhang = (misses / lengths(rim - rim.mean(axis=1, keepdims=True))).max(axis=1)
     matrices[:, :2, :2] *= trajectory.zoom[:, None, None]

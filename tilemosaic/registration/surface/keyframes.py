@@ -15,14 +15,15 @@ from tilemosaic.geometry.frame import Frame
 from tilemosaic.geometry.matrices import project
 from tilemosaic.geometry.sensor import Sensor
 from tilemosaic.registration.direct.pyramid import pyramid
-from tilemosaic.registration.direct.submap import Submap
+from tilemosaic.registration.direct.submap import Level, Submap
 
 LEVELS = 3  # each has pixels twice as large as the one before
 TRAVEL, TURN = 0.035, np.radians(7)  # a keyframe spans at most this share of its size, and turn
 MOST_FRAMES = 24
 CORNERS = 12
-SOFT, GLINT = 1.0, 0
-VALUE_STEPS, WEIGHT_STEPS = 40, 127  # int8 counts for a deviation, and for the greatest weight
+LEAST_SEEN = 0.3  # of its frames must show a pixel
+GLINT = 2.2  # standard deviations
+COUNTS = 127
 
 
 def to_sonar(sensor: Sensor) -> np.ndarray:
@@ -71,7 +72,7 @@ class Pictures:
     """One level of some keyframes, in eight bits."""
 
     boxes: np.ndarray  # (keyframes, 5): x and y of the first pixel, rows, columns, and the offset
-    pixels: np.ndarray  # int8 (all pixels, 2): value and weight
+    pixels: np.ndarray  # int8 (all pixels, 2): the value, and 1 where it counts
 
     @classmethod
     def of(cls, submaps: Sequence[Submap], level: int) -> Self:
@@ -79,19 +80,10 @@ class Pictures:
         boxes, parts, offset = [], [], 0
         for submap in submaps:
             own = submap.levels[-1 - level]
-            values, weight = own.values, own.sums[0] / max(own.sums[0].max(), 1e-20)
-            deviation = np.sqrt((weight * values**2).sum() / (weight.sum() + 1e-20)) + 1e-20
-            values = values / deviation
-            if GLINT:
-                bright = cv2.blur(values, (2, 2)) > GLINT
-                weight = weight * (
-                    cv2.dilate(bright.view(np.uint8), np.ones((3, 3), np.uint8)) == 0
-                )
-            values = values / np.sqrt(1 + np.square(values / SOFT))
-            planes = np.dstack([values * VALUE_STEPS, weight * WEIGHT_STEPS])
-            parts.append(np.rint(planes).clip(-127, 127).astype(np.int8).reshape(-1, 2))
-            boxes.append((*own.corner, *weight.shape, offset))
-            offset += weight.size
+            counts, seen = _evened(own)
+            parts.append(np.dstack([counts, seen]).astype(np.int8).reshape(-1, 2))
+            boxes.append((*own.corner, *seen.shape, offset))
+            offset += seen.size
         return cls(np.array(boxes), np.concatenate(parts))
 
     def picture(self, index: int) -> tuple[np.ndarray, tuple[float, float]]:
@@ -112,3 +104,12 @@ class Pictures:
     @staticmethod
     def array_names(level: int) -> tuple[str, str]:
         return f"boxes_{level}", f"pixels_{level}"
+
+
+def _evened(level: Level) -> tuple[np.ndarray, np.ndarray]:
+    """A picture's counts, and where they count. Fish and glints stand off the surface: not there."""
+    seen = level.sums[0] > LEAST_SEEN * level.sums[0].max()
+    values = level.values * seen
+    values /= np.sqrt(np.square(values).sum() / max(seen.sum(), 1)) + 1e-20
+    glints = cv2.dilate((cv2.blur(values, (2, 2)) > GLINT).view(np.uint8), np.ones((3, 3), "u1"))
+    return np.rint(COUNTS * values / np.sqrt(1 + np.square(values))), seen & (glints == 0)

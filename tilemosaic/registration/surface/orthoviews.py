@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from tilemosaic.compiled import compiled
@@ -10,13 +11,13 @@ from tilemosaic.geometry.grid import Window
 from tilemosaic.geometry.surface import Surface
 from tilemosaic.registration.direct.align import with_gradients
 from tilemosaic.registration.direct.submap import Level
-from tilemosaic.registration.surface.keyframes import VALUE_STEPS, WEIGHT_STEPS
 from tilemosaic.registration.surface.trajectory import ROLL, UNKNOWNS, YAW, Trajectory, axes_of
 from tilemosaic.warp.resample import TENT, draw
 from tilemosaic.warp.scanline import Warp, fan_lens, origin_of
 
 CELL = 8  # pixels from knot to knot; each knot lies in the middle of a cell
 HEIGHT = UNKNOWNS  # the place of a knot's height, after the unknowns of a pose
+FADE = 9  # pixels
 STEEPEST = 0.2  # the least cosine of a grazing angle at which a shift still means something
 
 Picture = tuple[np.ndarray, tuple[float, float]]
@@ -63,8 +64,9 @@ class Orthoviews:
         heights = self._heights[window.within(self.window)].copy()
         sums = np.zeros((2, *window.shape), np.float32)
         draw(samples, Warp(corners, matrix, lens), window.top, window.left, TENT, heights, sums)
-        sums[0] *= 1 / WEIGHT_STEPS
-        sums[1] *= 1 / (WEIGHT_STEPS * VALUE_STEPS)
+        # Weights fade only now: drawn under a fading weight, detail would creep towards the middle.
+        inside = cv2.blur(sums[0], (FADE, FADE), borderType=cv2.BORDER_CONSTANT)
+        sums *= np.square(np.maximum(2 * inside - 1, 0))
         return window, sums
 
     def fused(self, indices: np.ndarray) -> Level:

@@ -5,9 +5,17 @@ from scipy.spatial import KDTree
 
 from tilemosaic.registration.surface.trajectory import Trajectory
 
-STEPS = (1, 2, 4, 7, 11, 16)  # keyframes apart: near ones hold the track, far ones show the heights
+STEPS = (
+    1,
+    2,
+    4,
+    8,
+    13,
+    18,
+    23,
+)  # keyframes apart: near ones hold the track, far ones show the heights
 NEAREST, PASSES = 96, 4
-REACH = 0.6  # of a footprint's size, between the middles of two that overlap usefully
+REACH = 0.8  # of a footprint's size, between the middles of two that overlap usefully
 
 
 def along_track(trajectory: Trajectory, run: np.ndarray, longest: int = STEPS[-1]) -> np.ndarray:

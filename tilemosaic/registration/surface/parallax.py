@@ -20,7 +20,6 @@ XX, XY, YY, PULL_X, PULL_Y, AA, BB, AB, GRADIENTS, WEIGHT, SUMS = range(11)
 PULL = HEIGHT + 1  # in `Equations.cells`, after a knot's own information
 CHANCE, CLEAR = 0.05, 0.7  # correlations: one that noise gives, and one that relief limits
 LEAST_SENSITIVITY = 0.35  # limits the step where noise makes up most of the gradient
-FAR_OFF = 1.5  # pixels of shift at which a cell has half its say: fish, or the top of a rock
 TINY = np.float32(1e-20)
 VIEWS_HELD = 48
 
@@ -36,8 +35,11 @@ class Equations:
     cells: np.ndarray  # (cells, UNKNOWNS + 2) between pose and height; of the height; its pull
 
     @classmethod
-    def of(cls, views: Orthoviews, pairs: np.ndarray, numbers: np.ndarray) -> Self:
-        """`pairs` are positions in `views`, and `numbers` name those keyframes in the result."""
+    def of(cls, views: Orthoviews, pairs: np.ndarray, numbers: np.ndarray, far_off: float) -> Self:
+        """`pairs` are positions in `views`, and `numbers` name those keyframes in the result.
+
+        A cell that is shifted by `far_off` pixels has half its say: it may show a fish.
+        """
         view_of = lru_cache(VIEWS_HELD)(views.__getitem__)
         blocks = np.zeros((len(pairs), 2 * UNKNOWNS, 2 * UNKNOWNS + 1))
         overlap, found = np.zeros((len(pairs), 2)), {}
@@ -52,7 +54,7 @@ class Equations:
                     found[index] = view.window, np.zeros((*view.slopes.shape[:2], PULL + 1))
                 corner = shared.top - view.window.top, shared.left - view.window.left
                 sides.append((view.planes, view.slopes, found[index][1], *corner))
-            overlap[row] = _add_pair(sides[0], sides[1], *shared.shape, blocks[row])
+            overlap[row] = _add_pair(sides[0], sides[1], *shared.shape, far_off, blocks[row])
         owners, cells = [np.empty((0, 3), int)], [np.empty((0, PULL + 1))]
         for index, (window, sums) in found.items():
             rows, columns = np.nonzero(sums.any(axis=2))
@@ -70,7 +72,9 @@ Side = tuple[np.ndarray, np.ndarray, np.ndarray, int, int]  # planes, slopes, ce
 
 
 @compiled
-def _add_pair(a: Side, b: Side, height: int, width: int, block: np.ndarray) -> tuple[float, float]:
+def _add_pair(
+    a: Side, b: Side, height: int, width: int, far_off: float, block: np.ndarray
+) -> tuple[float, float]:
     sums = _cell_sums(a[0], a[3], a[4], b[0], b[3], b[4], height, width)
     slopes, total = np.empty((2, 2 * UNKNOWNS + 1)), np.zeros(SUMS)
     for row in range(sums.shape[0]):
@@ -85,7 +89,7 @@ def _add_pair(a: Side, b: Side, height: int, width: int, block: np.ndarray) -> t
                 continue
             for which in range(SUMS):
                 total[which] += sums[row, column, which]
-            xx, xy, yy, pull_x, pull_y = _weighed(sums, row, column)
+            xx, xy, yy, pull_x, pull_y = _weighed(sums, row, column, far_off)
             for axis in range(2):
                 for i in range(UNKNOWNS):
                     slopes[axis, i] = a[1][ours][axis, i]
@@ -107,7 +111,9 @@ def _add_pair(a: Side, b: Side, height: int, width: int, block: np.ndarray) -> t
 
 
 @compiled
-def _weighed(sums: np.ndarray, row: int, column: int) -> tuple[float, float, float, float, float]:
+def _weighed(
+    sums: np.ndarray, row: int, column: int, far_off: float
+) -> tuple[float, float, float, float, float]:
     """A cell's information (xx, xy, yy) and pull, by the signal-to-noise ratio around it."""
     aa = bb = ab = both = mean = weight = 1e-30
     for y in range(max(row - 1, 0), min(row + 2, sums.shape[0])):
@@ -119,7 +125,7 @@ def _weighed(sums: np.ndarray, row: int, column: int) -> tuple[float, float, flo
     say = correlation / (1 - correlation**2) * weight / np.sqrt(aa * bb)
     cell, sensitivity = sums[row, column], max(both / mean, LEAST_SENSITIVITY)
     detail = sensitivity * (cell[XX] + cell[YY]) / 2 + 1e-30
-    say /= 1 + (cell[PULL_X] ** 2 + cell[PULL_Y] ** 2) / (FAR_OFF * detail) ** 2
+    say /= 1 + (cell[PULL_X] ** 2 + cell[PULL_Y] ** 2) / (far_off * detail) ** 2
     known = say * sensitivity
     return (
         known * cell[XX],

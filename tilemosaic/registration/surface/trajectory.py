@@ -21,7 +21,7 @@ class Trajectory:
     """One row for each keyframe."""
 
     pose: np.ndarray  # (keyframes, UNKNOWNS)
-    altitude: np.ndarray  # above the mean surface of its footprint
+    altitude: np.ndarray  # above the mean surface at half its range
     zoom: np.ndarray  # map units for each unit of its own plane
     drawn_at: np.ndarray  # the altitude at which its picture was levelled, in its own units
     hull: np.ndarray  # (keyframes, corners, 2) around that picture, in its own units

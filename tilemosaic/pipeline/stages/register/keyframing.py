@@ -101,7 +101,9 @@ class Block:
         return Orthoviews(self.trajectory, self.surface, pixel, pictures, own)
 
 
-def compared(work: Work, block: Block, level: int, pairs: np.ndarray, run: np.ndarray) -> Equations:
+def compared(
+    work: Work, block: Block, level: int, pairs: np.ndarray, run: np.ndarray, far_off: float
+) -> Equations:
     """What the pairs of keyframes say of the unknowns, on the cells of the block's surface."""
     pairs, name = pairs[np.lexsort(pairs.T)], block.fingerprint
     firsts = [batch[0] for batch in cut(run, COMPARED_IN_TASK)]
@@ -109,9 +111,11 @@ def compared(work: Work, block: Block, level: int, pairs: np.ndarray, run: np.nd
 
     def task_of(index: int) -> Callable[[], Arrays]:
         rows, own = np.unique(chunks[index], return_inverse=True)
-        return partial(_compare, block.take(rows), level, own.reshape(-1, 2), rows)
+        return partial(_compare, block.take(rows), level, own.reshape(-1, 2), rows, far_off)
 
-    receipts = work.run("heights", [fingerprint(name, level, chunk) for chunk in chunks], task_of)
+    receipts = work.run(
+        "heights", [fingerprint(name, level, chunk, far_off) for chunk in chunks], task_of
+    )
     return Equations.joined([Equations(**receipt.load()) for receipt in receipts])
 
 
@@ -150,8 +154,12 @@ def _fuse(
     return arrays
 
 
-def _compare(block: Block, level: int, pairs: np.ndarray, numbers: np.ndarray) -> Arrays:
-    return vars(Equations.of(block.views(level, block.surface.spacing / CELL), pairs, numbers))
+def _compare(
+    block: Block, level: int, pairs: np.ndarray, numbers: np.ndarray, far_off: float
+) -> Arrays:
+    return vars(
+        Equations.of(block.views(level, block.surface.spacing / CELL), pairs, numbers, far_off)
+    )
 
 
 def _redraw(block: Block, submap: np.ndarray, to_planes: np.ndarray) -> Arrays:

@@ -5,7 +5,7 @@ first; loops are closed between the orthorectified submaps; and then all passes 
 """
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -28,11 +28,16 @@ from tilemosaic.registration.surface.orthoviews import CELL
 from tilemosaic.registration.surface.tracks import Logged, Tracks, upright
 from tilemosaic.registration.surface.trajectory import Z
 
-# Rounds, as the level and the most keyframes between a pair. Near pairs come first, because they
-# still agree within a pixel or two when the altitude is far off.
-WITHIN_PASSES = ((2, 4), (2, 7), (2, 16), (2, 16), (1, 16), (1, 16))
-ALL_PASSES = (2, 2, 1, 1, 1, 0, 0, 0)
-FINEST = 1.0
+
+class Round(NamedTuple):
+    level: int
+    far_off: float = 2.0  # as in `Equations.of`
+    longest: float = np.inf  # the most keyframes between the two of a pair
+
+
+# Near pairs come first, because they still agree within a pixel or two at a wrong altitude.
+WITHIN_PASSES = Round(1, longest=2), Round(1, longest=8), Round(1), Round(0, longest=8), Round(0)
+ALL_PASSES = Round(1), Round(1), Round(0), Round(0), Round(0, 1.0), Round(0, 0.7)
 LEAST_GAIN = 0.01
 
 
@@ -62,7 +67,7 @@ class Relief:
         """
         sensors = [frames.sensor(each) for each in range(len(frames))]
         tracks = Tracks.of(sensors, nodes.of_frame, flat, len(known))
-        pixel = pixel_sizes(sensors[tracks.frames[-1]])[-1] * FINEST
+        pixel = pixel_sizes(sensors[tracks.frames[-1]])[-1]
         own = frames.take(tracks.frames)
         album, hulls = Album.of(
             work,
@@ -79,13 +84,12 @@ class Relief:
         pairs = relief._unheld(pairing.along_track(level, priors.run))
         if not len(pairs):
             return relief, 0.0
-        before = compared(work, relief._on_grid(1).block, 1, pairs, priors.run).overlap
+        before = compared(work, relief._on_grid(0).block, 0, pairs, priors.run, 1.0).overlap
         relief = replace(
             relief, block=replace(relief.block, trajectory=tracks.raised(level, logged))
         )
-        for level_number, longest in WITHIN_PASSES:
-            near = pairs[pairs[:, 1] - pairs[:, 0] <= longest]
-            relief, after = relief._step(level_number, near, relief.block.trajectory.pose)
+        for each in WITHIN_PASSES:
+            relief, after = relief._step(each, pairs, relief.block.trajectory.pose)
         unexplained = [
             np.average(1 - c.clip(0) ** 2, weights=before[:, 1] + 1e-9)
             for c in (before[:, 0], after[:, 0])
@@ -129,8 +133,8 @@ class Relief:
             pairing.across_passes(trajectory, priors.run),
         )
         pairs = relief._unheld(np.concatenate(both))
-        for level in ALL_PASSES if len(pairs) else ():
-            relief, _ = relief._step(level, pairs, trajectory.pose)
+        for each in ALL_PASSES if len(pairs) else ():
+            relief, _ = relief._step(each, pairs, trajectory.pose)
         block = relief._on_grid(0).block
         surface = block.surface.under(priors.ground) if priors.ground else block.surface
         return relief.tracks.poses(placed, block.trajectory, surface, self.logged)
@@ -141,9 +145,10 @@ class Relief:
     def _unheld(self, pairs: np.ndarray) -> np.ndarray:
         return pairs[~self.priors.held[pairs].all(axis=1)]
 
-    def _step(self, level: int, pairs: np.ndarray, start: np.ndarray) -> tuple[Self, np.ndarray]:
-        block, run = self._on_grid(level).block, self.priors.run
-        equations = compared(self.work, block, level, pairs, run)
+    def _step(self, plan: Round, pairs: np.ndarray, start: np.ndarray) -> tuple[Self, np.ndarray]:
+        """One round; and how the pairs overlapped before it."""
+        block, near = self._on_grid(plan.level).block, pairs[np.ptp(pairs, axis=1) <= plan.longest]
+        equations = compared(self.work, block, plan.level, near, self.priors.run, plan.far_off)
         trajectory, surface = adjusted(
             block.trajectory, block.surface, equations, self.priors, start
         )
