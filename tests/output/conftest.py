@@ -1,4 +1,6 @@
 import shutil
+import threading
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -6,9 +8,13 @@ import numpy as np
 import pytest
 
 import tilemosaic
+from tests.output.stores import box_of, frame_table, layout_of, make_store, noise
 from tests.readers import writers
 from tilemosaic import simulate
+from tilemosaic.geometry.grid import Window
 from tilemosaic.geometry.matrices import similarity
+from tilemosaic.geometry.surface import Surface
+from tilemosaic.output.viewer.server import serve
 from tilemosaic.store.store import Store
 
 MARKUP = "=<img src=x onerror=alert(1)>&amp; é"  # a legal file name, a formula and markup
@@ -47,6 +53,50 @@ def camera(tmp_path_factory):
     return Mosaic(survey.transform, Store.open(folder / "camera.zarr"), pictures)
 
 
+@pytest.fixture(scope="session")
+def checked(tmp_path_factory):
+    """A doubtful mosaic over a slope that rises to the east by 0.1, with all the evidence."""
+    layout = layout_of((128, 256))
+    boxes = [box_of(layout, Window(0, left, 128, 128)) for left in (0, 64, 128)]
+    first = np.array([1_020_000, 11_599_990])  # knots of half a metre
+    knots = first + np.argwhere(np.ones((14, 14))) - 1
+    surface = Surface.of(0.5, knots, 0.05 * (knots - first)[:, 0], np.ones(len(knots), bool))
+    groups = {
+        "agreement": {
+            "centre": (("patch", "xy"), np.array([(510_001.0, 5_799_999), (510_003, 5_799_999)])),
+            "side": (("patch",), np.ones(2)),
+            "result": (("patch",), np.array([1, -1])),
+        },
+        "pairs": {
+            "frames": (("pair", "end"), np.array([(0, 2), (1, 2)])),
+            "kind": (("pair",), np.array(["link", "overlap"], object)),
+            "residual": (("pair",), np.array([0.31, np.nan])),
+            "shift": (("pair",), np.array([0.4, 0.2])),
+            "result": (("pair",), np.array([-1, 0])),
+        },
+    }
+    checks = [
+        {"name": "passes", "result": "failed", "words": "<i>Two disagree.", "frames": [[1, 2]]},
+        {"name": "speed", "result": "unchecked", "words": "There is no log."},
+    ]
+    path, patches = tmp_path_factory.mktemp("checked") / "m.zarr", {(0, 0): noise((128, 200))}
+    evidence = {"groups": groups, "surface": surface, "verdict": "doubtful", "checks": checks}
+    return make_store(path, layout, patches, frame_table(boxes), **evidence)
+
+
+@pytest.fixture
+def started():
+    with ExitStack() as stack:
+
+        def start(store, port=0):
+            server = stack.enter_context(serve(store, port=port))
+            threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+            stack.callback(server.shutdown)
+            return server
+
+        yield start
+
+
 @pytest.fixture(scope="module")  # while Playwright runs, no other test could start an event loop
 def browser():
     from playwright.sync_api import sync_playwright
@@ -67,16 +117,15 @@ def page(browser):
     def vet(route):
         url = route.request.url
         homes.append(url)
-        if url.startswith(homes[0]):
+        if url.startswith(homes[0].rpartition("/")[0]):
             route.continue_()
         else:
             errors.append(f"a request for {url}")
             route.abort()
 
     page.route("**", vet)
-    page.on(
-        "console", lambda line: line.type == "error" and errors.append((line.text, line.location))
-    )
+    page.on("console", lambda line: line.type == "error" and errors.append(line.text))
+    page.errors = errors  # a test that provokes some takes them out
     page.on("pageerror", lambda error: errors.append(str(error)))
     yield page
     page.close()

@@ -52,7 +52,7 @@ def box_of(layout, window):
     return tuple(np.sort(corners, axis=0).ravel())
 
 
-def laid_out(path, layout, table=None, **attributes):
+def laid_out(path, layout, table=None, groups=None, surface=None, **attributes):
     store = Store(Disk(path, durable=False))
     store.create()
     if table is None:
@@ -60,32 +60,32 @@ def laid_out(path, layout, table=None, **attributes):
         table = frame_table([whole], georeferenced=[bool(layout.crs)])
     inputs = [{"paths": [str(path.with_name("gone.aris"))], "read": {}, "frames": 1}]
     usual = {"inputs": inputs, "settings": {}, "notes": [], "parameters": {"blend": {"bell": BELL}}}
-    store.lay_out(layout, table, usual | attributes)
+    store.lay_out(layout, table, usual | attributes, groups, surface)
     return store
 
 
-def make_store(path, layout, patches, table=None, **attributes):
+def make_store(path, layout, patches, table=None, error=None, **attributes):
     """`patches` maps a row and column from the mosaic's corner to values (bands, rows, columns)."""
     store = laid_out(path, layout, table, **attributes)
     layers, (top, left) = store.layers(), layout.grid.window[:2]
     for (row, column), values in patches.items():
-        fill_sums(store, (top + row, left + column), values)
+        fill_sums(store, (top + row, left + column), values, error)
         paste(layers["mosaic"], (top + row, left + column), values)
     for level in range(1, layout.levels + 1):
         finer, coarser = (layers[overview_path(each)] for each in (level - 1, level))
         for tile in finer.stored():
             row, column = (index * tile.height // 2 for index in finer.tiling.index_of(tile))
             paste(coarser, (row, column), block_means(finer.read_tile(tile), 2))
-    store.update(complete=True)
+    store.finish()
     return store
 
 
-def fill_sums(store, corner, values):
+def fill_sums(store, corner, values, error=None):
     """As if four frames of weight 1 had seen the values."""
     layers, weight = store.layers(), 4.0 * np.isfinite(values[:1])
     paste(layers["weight"], corner, weight)
     paste(layers["weighted_sum"], corner, np.nan_to_num(values) * weight)
-    paste(layers["std_error"], corner, values / 10)
+    paste(layers["std_error"], corner, values / 10 if error is None else error + 0 * values)
     for tile in layers["weight"].stored():
         pooled = 64 * block_means(layers["weight"].read_tile(tile), 8)
         cells = pooled.repeat(len(Cell), axis=0)

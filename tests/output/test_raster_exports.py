@@ -12,9 +12,12 @@ from PIL import Image
 from rio_cogeo import cog_validate
 
 from tests.output.stores import CRS, PIXEL, box_of, frame_table, layout_of, make_store, noise
+from tilemosaic.errors import InputError
 from tilemosaic.geometry.grid import Window
+from tilemosaic.output.cutout import Cutout
 from tilemosaic.output.export import export
 from tilemosaic.output.formats import geotiff
+from tilemosaic.output.sheets import sheets_of
 from tilemosaic.store.layer import Layer
 
 pytestmark = pytest.mark.filterwarnings("ignore:Use `@` matmul")  # raised within rioxarray
@@ -195,3 +198,68 @@ def test_segments_laid_apart_stay_out_of_gis_rasters(tmp_path, name):
         values = file.read(1)
     assert values.shape == (128, 128)
     assert np.bincount(values[np.isfinite(values)].astype(int)).tolist() == [0, 1024, 1024]
+
+
+def test_a_geotiff_may_be_sixteen_million_pixels_wide(tmp_path):
+    wide, patch = 16_000_000, noise((20, 20))
+    small = make_store(tmp_path / "m.zarr", layout_of((32, 32)), {(0, 0): patch})
+    cutout = Cutout.whole(sheets_of(small, "mosaic"))
+    vast = cutout.cropped(Window(20 - wide // 16, 20 - wide, wide // 16, wide))
+    geotiff.write_geotiff(tmp_path / "m.tif", vast, CRS, None)
+    with rasterio.open(tmp_path / "m.tif") as file:
+        corner = file.read(window=((wide // 16 - 20, wide // 16), (wide - 20, wide)))
+    np.testing.assert_array_equal(corner, patch)
+    assert (tmp_path / "m.tif").stat().st_size < 1e8
+    with pytest.raises(InputError, match="more than a GeoTIFF can index"):
+        geotiff.write_geotiff(
+            tmp_path / "n.tif", vast.cropped(Window(0, 0, 10**8, 10**8)), CRS, None
+        )
+
+
+def test_photographs_keep_their_eight_bits_unless_floats_are_asked_for(camera, tmp_path):
+    export(camera.store, tmp_path / "m.tif")
+    export(camera.store, tmp_path / "float.tif", eight_bit=False)
+    with rasterio.open(tmp_path / "m.tif") as small, rasterio.open(tmp_path / "float.tif") as large:
+        values, exact = small.read([1, 2, 3], masked=True), large.read(masked=True)
+    assert values.dtype == np.uint8 and (values.mask == exact.mask).all()
+    assert abs(values - exact.clip(0, 255)).max() <= 0.501
+    assert (tmp_path / "m.tif").stat().st_size < (tmp_path / "float.tif").stat().st_size / 3
+
+
+@pytest.mark.parametrize("bands", [2, 4, 5])
+def test_data_keeps_all_its_bands_and_pictures_show_three_or_one(tmp_path, bands):
+    values = noise((32, 48), bands)
+    store = make_store(tmp_path / "m.zarr", layout_of((32, 48), bands=bands), {(0, 0): values})
+    for name in "m.tif", "m.nc", "m.ome.zarr", "m.png":
+        export(store, tmp_path / name)
+    with rasterio.open(tmp_path / "m.tif") as file:
+        np.testing.assert_array_equal(file.read(), values)
+        assert rasterio.enums.ColorInterp.alpha not in file.colorinterp
+    assert Image.open(tmp_path / "m.png").mode == ("LA" if bands == 2 else "RGBA")
+
+
+def test_heights_and_their_relief_lie_on_the_mosaic_s_pixels(checked, tmp_path):
+    for layer in "height", "relief":
+        export(checked, tmp_path / f"{layer}.tif", layer=layer)
+    with (
+        rasterio.open(tmp_path / "height.tif") as file,
+        rasterio.open(tmp_path / "relief.tif") as lit,
+    ):
+        heights, light = file.read(1), lit.read(1)
+    slope = np.broadcast_to(0.1 * PIXEL * (np.arange(200) + 0.5), (128, 200))
+    np.testing.assert_allclose(heights[:, :200], slope, atol=1e-5)
+    assert np.isnan(heights[:, 200:]).all()
+    np.testing.assert_allclose(
+        light[:, :200], (0.5**0.5 + 0.1) / 1.04**0.5, atol=1e-3
+    )  # it faces west
+
+
+def test_gdal_opens_netcdf_the_right_way_up(tmp_path):
+    values = noise((32, 48))
+    export(
+        make_store(tmp_path / "m.zarr", layout_of((32, 48)), {(0, 0): values}), tmp_path / "m.nc"
+    )
+    with rasterio.open(tmp_path / "m.nc") as file:
+        np.testing.assert_array_equal(file.read(), values)
+        assert file.transform[:6] == pytest.approx((PIXEL, 0, 510e3, 0, -PIXEL, 58e5))
+        assert not any("GeoTransform" in tag for tag in file.tags())  # GDAL 3.12 would flip it

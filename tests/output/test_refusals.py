@@ -1,9 +1,15 @@
 """An export appears whole or not at all, and a wrong request is named."""
 
-import pytest
+import shutil
 
+import numpy as np
+import pytest
+import tifffile
+
+import tilemosaic
 from tests.output.stores import layout_of, make_store, noise
 from tilemosaic.errors import InputError
+from tilemosaic.output.destination import delivered
 from tilemosaic.output.export import KINDS, export
 from tilemosaic.output.report import report
 
@@ -84,3 +90,44 @@ def test_a_place_that_cannot_be_written_is_named(store, tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(InputError, match=r"a\.png: it could not be written"):
         export(store, tmp_path / "file" / "a.png")
+
+
+def test_the_store_s_own_input_is_never_replaced_under_any_name(tmp_path):
+    tifffile.imwrite(tmp_path / "survey.tif", noise((32, 48), bands=2).astype("u1"))
+    tilemosaic.run(
+        tmp_path / "survey.tif", tmp_path / "m.zarr", poses=[np.eye(3)] * 2, refine="none"
+    )
+    (tmp_path / "alias.tif").hardlink_to(tmp_path / "survey.tif")
+    for name in "survey.tif", "alias.tif":
+        with pytest.raises(InputError, match="made from this"):
+            export(tmp_path / "m.zarr", tmp_path / name, overwrite=True)
+
+
+@pytest.mark.parametrize(("write", "name"), [(export, "a.png"), (report, "a.html")])
+def test_a_store_with_a_missing_chunk_is_refused(camera, tmp_path, write, name):
+    copy = shutil.copytree(camera.store.address, tmp_path / "m.zarr")
+    (copy / "mosaic/c/0/0/0").unlink()
+    with pytest.raises(InputError, match=r"missing, such as mosaic/c/0/0/0.*tilemosaic resume"):
+        write(copy, tmp_path / name)
+
+
+@pytest.mark.parametrize("room", [100, 9000, 20_000])
+@pytest.mark.parametrize("name", ["a.nc", "a.tif"])
+def test_a_full_disk_is_named(store, tmp_path, name, room):
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+    try:
+        with pytest.raises(InputError, match="could not be written"):
+            export(store, tmp_path / name)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not beside(store)
+
+
+def test_an_export_is_drafted_with_the_rights_of_any_new_folder(store, tmp_path):
+    (tmp_path / "plain").mkdir()
+    with delivered(tmp_path / "a.png", store, overwrite=False) as draft:
+        draft.touch()
+        modes = {folder.stat().st_mode for folder in (*draft.parents[:2], tmp_path / "plain")}
+    assert len(modes) == 1

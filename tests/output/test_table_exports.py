@@ -9,6 +9,7 @@ import shapely
 from tests.output.stores import CRS, frame_table, layout_of, make_store
 from tilemosaic.geometry.matrices import project
 from tilemosaic.output.export import export
+from tilemosaic.output.formats.geojson import write_geojson
 from tilemosaic.output.track import Track
 from tilemosaic.readers.opening import open_frames
 from tilemosaic.readers.tables.poses import read_poses
@@ -74,3 +75,13 @@ def test_only_links_to_a_later_visit_are_loops():
     links = np.array([(0, 1), (0, 4), (1, 10), (5, 6)])
     table = frame_table(boxes, frame=10 * np.arange(12), links=10 * links)
     assert Track(table, metric=True, inputs=[]).loops().tolist() == [[1, 10]]
+
+
+def test_geojson_is_cut_at_the_antimeridian(tmp_path):
+    x, y = pyproj.Transformer.from_crs("OGC:CRS84", "EPSG:32760").transform(180, -17)
+    shapes = shapely.LineString([(x - 9, y), (x + 9, y)]), shapely.box(x - 9, y - 9, x + 9, y + 9)
+    write_geojson(tmp_path / "m.geojson", [(s, {"kind": "a"}) for s in shapes], "EPSG:32760")
+    for feature in features_of(tmp_path / "m.geojson", "a"):
+        parts = shapely.get_parts(shapely.geometry.shape(feature["geometry"]))
+        sides = np.sort(shapely.bounds(parts)[:, ::2], axis=None)
+        assert sides == pytest.approx([-180, -179.99992, 179.99992, 180], abs=1e-5)

@@ -1,14 +1,24 @@
+import io
 import json
-import threading
-from contextlib import ExitStack, closing
-from http.client import HTTPConnection
+import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from PIL import Image
 from playwright.sync_api import expect
 
+from tests.output.browsing import PAINTED, get, on_screen, opened, polled, slide
 from tests.output.conftest import MARKUP
-from tests.output.stores import fill_sums, laid_out, layout_of, make_store, noise
+from tests.output.stores import (
+    PIXEL,
+    fill_sums,
+    frame_table,
+    laid_out,
+    layout_of,
+    make_store,
+    noise,
+)
 from tilemosaic.errors import InputError
 from tilemosaic.geometry.frame import Frame
 from tilemosaic.geometry.matrices import project
@@ -16,44 +26,9 @@ from tilemosaic.output.raw_frames import frame_picture, sightings_of
 from tilemosaic.output.track import Track
 from tilemosaic.output.viewer.server import serve
 from tilemosaic.readers.frames import Frames
+from tilemosaic.store.lease import leased
 from tilemosaic.store.storage import Disk
 from tilemosaic.store.store import Store
-
-PAINTED = """() => [...document.querySelectorAll("#map canvas")]
-    .flatMap((tile) => tile.getContext("2d").getImageData(0, 0, 512, 512).data)
-    .reduce((sum, bytes) => sum + bytes.filter((byte, i) => i % 4 == 3 && byte).length, 0)"""
-
-
-@pytest.fixture
-def started():
-    with ExitStack() as stack:
-
-        def start(store):
-            server = stack.enter_context(serve(store))
-            threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-            stack.callback(server.shutdown)
-            return server
-
-        yield start
-
-
-def get(server, path, **headers):
-    with closing(HTTPConnection(*server.server_address)) as connection:
-        connection.request("GET", path, headers=headers)
-        reply = connection.getresponse()
-        return reply.status, reply.read()
-
-
-def on_screen(page, x, y):
-    """Where a map position is, from the coordinates that the page shows for two other points."""
-    shown, points = [], np.array([(500, 200), (800, 600)])
-    for point in points.tolist():
-        page.mouse.move(*point)
-        words = page.inner_text("#position").split()
-        shown.append(np.array([words[1], words[4]], float))
-    return (
-        points[0] + ((x, y) - shown[0]) * (points[1] - points[0]) / (shown[1] - shown[0])
-    ).tolist()
 
 
 def test_an_inspector_zooms_measures_and_reaches_a_raw_frame(sonar, started, page):
@@ -80,30 +55,138 @@ def test_an_inspector_zooms_measures_and_reaches_a_raw_frame(sonar, started, pag
     assert (float(length), unit) == (pytest.approx(2, abs=0.02), "m")
 
     page.click("#ruler")
-    page.mouse.click(*on_screen(page, x, y))
+    page.mouse.move(*on_screen(page, x, y))
+    page.mouse.down()
+    page.mouse.move(1100, 200, steps=3)  # where the panel will open
+    page.wait_for_timeout(100)  # or the map glides on
+    page.mouse.up()
+    page.mouse.click(1100, 200)
     expect(page.locator("#frame")).to_be_visible()
     assert page.inner_text("#seen").endswith("frames saw this spot")
     assert page.inner_text("#source").startswith(str(sonar.recording))
     assert page.locator("img").count() == 1
+    page.wait_for_function(
+        """() => [...document.querySelectorAll("#map path")].at(-1).getBoundingClientRect().right
+            < document.querySelector("#inspector").offsetLeft"""
+    )
+
+    page.click("#enlarge")
+    expect(page.locator("#large .ring")).to_be_visible()
+    assert page.get_attribute("#large .ring", "style") == page.get_attribute("#mark", "style")
 
 
 def test_the_page_follows_a_run_from_its_start_to_its_end(tmp_path, started, page):
-    store, layout = Store(Disk(tmp_path / "m.zarr")), layout_of((256, 512))
+    store, layout = Store(Disk(tmp_path / "m 1.zarr")), layout_of((256, 512))
     store.create()
     store.write_note("progress", {"stage": "tracking", "done": 1, "total": 4})
+    page.clock.install()
     page.goto(started(store).url)
-    expect(page.locator("#status")).to_contain_text("The run has stopped: tracking, 1 of 4")
+    expect(page.locator("#status")).to_contain_text(f"tilemosaic resume '{store.address}'")
+    expect(page.locator("#status")).to_contain_text(re.compile("has stopped.*--inputs", re.S))
 
-    laid_out(tmp_path / "m.zarr", layout)
-    for done in (1, 2):
-        fill_sums(store, layout.grid.tile_at(0, done - 1)[:2], noise((256, 256)))
-        store.write_note("progress", {"stage": "accumulate", "done": done, "total": 2})
-        page.wait_for_function(f"() => ({PAINTED})() == {done * 256**2}", polling=100)
+    with leased(store.storage):
+        laid_out(tmp_path / "m 1.zarr", layout)
+        polled(page, "document.querySelector('.leaflet-tile')")
+        expect(page.locator("#status")).to_have_text("Running: tracking, 1 of 4")
+        slide(page, "high", 0.5)
+        for done in (1, 2):
+            fill_sums(store, layout.grid.tile_at(0, done - 1)[:2], noise((256, 256)))
+            store.write_note("progress", {"stage": "accumulate", "done": done, "total": 2})
+            polled(page, f"({PAINTED})() == {done * 256**2}")
     expect(page.locator("#layer")).to_have_value("fused")
+    assert float(page.inner_text("#high-value")) == pytest.approx(200, abs=2)
 
     store.update(complete=True)
-    expect(page.locator("#status")).to_be_hidden()
+    polled(page, "document.querySelector('#status').hidden")
     expect(page.locator("#layer")).to_have_value("mosaic")
+
+
+def test_values_contrast_keys_and_failed_tiles(tmp_path, started, page):
+    values = noise((1024, 2048))
+    store = make_store(tmp_path / "m.zarr", layout_of((1024, 2048)), {(0, 0): values})
+    page.clock.install()
+    opened(page, started(store).url)
+
+    def pointed_at():
+        east, north = (float(page.inner_text("#position").split()[word]) for word in (1, 4))
+        return values[0, int((58e5 - north) / PIXEL), int((east - 51e4) / PIXEL)]
+
+    page.mouse.move(701, 403)  # the view is of an overview, whose pixels are means
+    expect(page.locator("#value")).to_have_text(f"Mosaic {pointed_at():.4g}")
+    page.route("**/tile/std_error/**", lambda route: route.fulfill(status=409, body="damaged"))
+    page.select_option("#layer", "std_error")
+    expect(page.locator("#value")).to_have_text(f"Standard error {pointed_at() / 10:.4g}")
+    expect(page.locator("#problem")).to_have_text("damaged")
+    assert page.evaluate(PAINTED) == 0
+    page.unroute("**/tile/std_error/**")
+    polled(page, f"({PAINTED})() > 0 && document.querySelector('#problem').hidden")
+    page.errors[:] = [error for error in page.errors if "409" not in error]
+
+    first = page.inner_text("#low-value")
+    slide(page, "low", 1e3)
+    assert (
+        float(first) < float(page.inner_text("#low-value")) < float(page.inner_text("#high-value"))
+    )
+    page.click("#reset")
+    expect(page.locator("#low-value")).to_have_text(first)
+
+    page.keyboard.press("Tab")
+    expect(page.locator("#fit")).to_be_focused()
+    page.evaluate(
+        "addEventListener('keydown', (key) => (window.swallowed ||= key.defaultPrevented))"
+    )
+    for key in "ArrowLeft", "Control+c":
+        page.keyboard.press(key)
+    assert page.evaluate("window.swallowed") is False
+
+
+def test_pixels_are_square_and_the_view_outlasts_an_add(tmp_path, started, page):
+    board = 100 + 50 * (np.indices((1, 64, 1024)).sum(axis=0) % 2).astype(np.float32)
+    layout = layout_of((64, 1024))
+    store = make_store(tmp_path / "m.zarr", layout, {(0, 0): board})
+    page.clock.install()
+    opened(page, started(store).url)
+    page.mouse.move(*on_screen(page, 51e4 + 512 * PIXEL, 58e5 - 32 * PIXEL))  # two tiles meet here
+    page.mouse.wheel(0, -3000)
+    page.wait_for_function("document.querySelector('#map.enlarged:not(:has(.leaflet-zoom-anim))')")
+    shot = page.screenshot(clip={"x": 600, "y": 330, "width": 400, "height": 120})
+    assert np.unique(Image.open(io.BytesIO(shot)).convert("L")).tolist() == [0, 255]
+
+    page.evaluate("window.kept = true")
+    before, facts = on_screen(page, 510_010, 5_799_999.5), page.inner_text("#facts")
+    grown = layout.grid.grown(layout.grid.tile_at(-1, -2))
+    make_store(tmp_path / "m.zarr", replace(layout, grid=grown), {(256, 512): board})
+    polled(page, f"document.querySelector('#facts').innerText != {json.dumps(facts)}")
+    assert on_screen(page, 510_010, 5_799_999.5) == pytest.approx(before, abs=3)
+    assert page.evaluate("window.kept")
+
+
+def test_the_page_leads_with_the_verdict_and_shows_its_evidence(checked, started, page):
+    opened(page, started(checked).url)
+    expect(page.locator("#verdict")).to_contain_text(re.compile("doubtful.*<i>Two.*checked: speed"))
+    page.click("#show-agreement")
+    expect(page.locator("#map path[fill='#ef4444']")).to_have_count(1)
+    with page.expect_response("**/tile/relief/**"):
+        page.select_option("#layer", "relief")
+    page.click("#verdict")
+    expect(page.locator("#evidence code")).to_have_text(["--forbid-link 0:2", "--add-link 1:2"])
+
+
+def test_a_colour_survey_s_error_is_one_band_from_zero(camera, started):
+    server = started(camera.store)
+    limits = json.loads(get(server, "/limits/std_error")[1])
+    assert (limits["bands"], limits["low"], limits["colour_map"]) == (1, 0, "plasma")
+    assert len(get(server, "/tile/std_error/0/0/0")[1]) == 4 * 512**2
+
+
+def test_the_track_is_the_sensor_s_whatever_the_perspective():
+    """Far from the origin, a little perspective once made half of the pictures pass for sonars."""
+    boxes = [(5e5 + x, 4e6, 5e5 + x + 80, 4e6 + 60) for x in range(4)]
+    transform = np.array([[[0.1, 0, x], [0, -0.1, y], [0, 0, 1]] for x, _, _, y in boxes])
+    transform = transform @ [[[1, 0, 0], [0, 1, 0], [0, (-1) ** n * 1e-5, 1]] for n in range(4)]
+    position = np.array([[np.nan] * 3] * 3 + [(5e5, 4e6, 50)])
+    track = Track(frame_table(boxes, transform=transform, position=position), True, [])
+    assert (track.positions - (5e5, 4e6)).tolist() == [[40, 30], [41, 30], [42, 30], [0, 0]]
 
 
 @pytest.mark.parametrize("kind", ["sonar", "camera"])
@@ -140,7 +223,8 @@ def test_a_tile_holds_the_stored_values(camera, started):
 
 def test_moved_inputs_are_named_and_the_map_still_works(tmp_path, started):
     server = started(make_store(tmp_path / "m.zarr", layout_of((64, 64)), {(0, 0): noise((9, 9))}))
-    assert "gone.aris" in json.loads(get(server, "/spot/510000.5/5799999.5")[1])["problem"]
+    problem = json.loads(get(server, "/spot/510000.5/5799999.5")[1])["problem"]
+    assert "gone.aris" in problem and "--inputs" in problem
     assert get(server, "/frame/0")[0] == 409
     assert get(server, "/track")[0] == get(server, "/tile/mosaic/0/0/0")[0] == 200
 

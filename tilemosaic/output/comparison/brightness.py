@@ -15,6 +15,7 @@ from tilemosaic.output.cutout import Cutout
 COARSER = 4  # the level at which it is measured: there, contrast is the scene's and not noise
 CELL = 16  # pixels of that level
 NEIGHBOURHOOD = 121  # cells. A change that fills over half of so many is taken for lighting.
+GROUND = 49  # cells: more than twice the largest shadow that is to be told from the ground
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +23,7 @@ class Brightness:
     gain: np.ndarray  # for each band
     offset: np.ndarray
     local: Field  # the offset's departures from that
+    ground: Field  # the usual brightness around a spot, where the brighter of the two counts
     area: float  # that both mosaics saw, in the first map's units squared
 
     @classmethod
@@ -42,7 +44,10 @@ class Brightness:
         points, side = level.to_map(places), CELL * level.step[0]
         offsets = running_median(points, means[:, 0] - gain * means[:, 1], NEIGHBOURHOOD)
         offset = np.median(offsets, axis=0)
-        return cls(gain, offset, Field(points, offsets - offset, 1.5 * side), len(points) * side**2)
+        local = Field(points, offsets - offset, 1.5 * side)
+        brighter = np.maximum(means[:, 0], gain * means[:, 1] + offsets).mean(axis=1, keepdims=True)
+        ground = Field(points, running_median(points, brighter, GROUND), side, doubt=1e-9)
+        return cls(gain, offset, local, ground, len(points) * side**2)
 
     def matched(self, after: np.ndarray, target: Cutout, window: Window) -> np.ndarray:
         offset = on_pixels(lambda points: self.offset + self.local(points), target, window)

@@ -1,137 +1,135 @@
-"""The change between two aligned mosaics, and how far it exceeds what their errors explain."""
+"""How far a change exceeds what the mosaics' errors explain.
+
+Light and the direction of view change wide stretches a little. So a small change is measured
+against a ring around it, as an ordered-statistic CFAR detector does, and a wide one by itself.
+"""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import cv2
 import numpy as np
 from scipy.optimize import nnls
 
-from tilemosaic.geometry.grid import Window
-from tilemosaic.output.comparison.alignment import Aligned
-from tilemosaic.output.comparison.brightness import Brightness
 from tilemosaic.output.comparison.fields import blurred
-from tilemosaic.output.comparison.shadows import Shadows
-from tilemosaic.output.cutout import Cutout
+from tilemosaic.output.comparison.pair import Difference
 
-SCALES = (2.0, 4.0, 8.0)  # sigmas, in pixels of the coarser mosaic, at which change is sought
+# Lengths are in the pixels of a `Difference`.
+SCALES = (1.5, 3.0, 6.0)  # the sigmas at which change is sought
+RING, SECTORS = 4.5, 12  # a ring's radius in sigmas, and the places on it that are compared
+PASSED_OVER = 2  # of those places: so that a line, such as a cable, can be a change
+HALO = 64
 OUTLINE, CERTAIN = 4.0, 7.0  # standard errors: where a patch ends, and what it must reach
 FREEDOM = 4  # of Student's t, by which the errors are fitted past the real changes
-EVERY = 7  # pixels between the samples for that fit
+TRIMMED = 0.79  # the mean of (FREEDOM + 1) z^2 / (FREEDOM + z^2) for a normal z
+EVERY = 4  # pixels between the samples for that fit
 
 
-@dataclass(frozen=True, eq=False)
-class Difference:
-    """Two mosaics over one window."""
+class Contrast(NamedTuple):
+    """One way to measure change, at each pixel."""
 
-    before: np.ndarray  # (bands, rows, columns)
-    after: np.ndarray
-    variance: np.ndarray  # (rows, columns): of a pixel's difference, by the mosaics' own errors
-    comparable: np.ndarray  # both saw it, and neither in shadow
+    change: np.ndarray
+    typical: np.ndarray  # a like measure that is not cut at 0, for fitting the errors
+    # Of its variance (4, rows, columns): the mosaics' noise; a small error of registration, which
+    # shows at slopes; frames that disagree; and what differs everywhere from one day to the next.
+    terms: np.ndarray
 
-    @property
-    def change(self) -> np.ndarray:
-        return np.where(self.comparable, self.after - self.before, np.nan)
 
-    def at_scale(self, sigma: float) -> tuple[np.ndarray, np.ndarray]:
-        """The smoothed change in each band, and the terms (3, rows, columns) of its variance.
-
-        These are for the mosaics' noise; for a small error of registration, which shows at
-        slopes; and for what differs from one day to the next everywhere.
-        """
-        inside = self.comparable.astype(np.float32)
-        share = cv2.GaussianBlur(inside, (0, 0), sigma).clip(1e-3)
+def contrasts(difference: Difference) -> Iterator[Contrast]:
+    """Against a ring at each scale, and then by itself at the widest."""
+    seen = np.isfinite(difference.before[0])
+    for sigma in SCALES:
         before, after = (
-            np.array([blurred(np.where(self.comparable, band, np.nan), sigma) for band in each])
-            for each in (self.before, self.after)
+            np.array([blurred(band, sigma) for band in each])
+            for each in (difference.before, difference.after)
         )
-        noise = cv2.GaussianBlur(np.where(self.comparable, self.variance, 0), (0, 0), sigma) / share
+        noise, discord = (
+            blurred(np.where(seen, each, np.nan), sigma)
+            for each in (difference.noise, difference.discord)
+        )
         slopes = np.minimum(*(_slope2(each.mean(axis=0), sigma) for each in (before, after)))
-        return after - before, np.array([noise / (4 * math.pi * sigma**2), slopes, inside]) / share
+        share = cv2.GaussianBlur(seen.astype(np.float32), (0, 0), sigma).clip(1e-3)
+        terms = np.array([noise / (4 * math.pi * sigma**2), slopes, discord, seen]) / share**2
+        ringed = np.array([_against_ring(band, RING * sigma) for band in after - before])
+        yield Contrast(_strongest(ringed[:, 0]), _strongest(ringed[:, 1]), terms)
+    yield Contrast(_strongest(after - before), _strongest(after - before), terms)
 
 
-@dataclass(frozen=True, eq=False)
-class Pair:
-    """Two mosaics with their standard errors, registered and matched in brightness."""
-
-    before: Cutout
-    after: Aligned
-    errors: tuple[Cutout, Aligned]  # of one band each
-    brightness: Brightness
-    scales: tuple[float, ...]
-    shadows: Shadows
-
-    @property
-    def halo(self) -> int:
-        return math.ceil(8 * max(self.scales))
-
-    def difference(self, window: Window) -> Difference:
-        before = self.before.read(window)
-        after = self.brightness.matched(self.after.read(window), self.before, window)
-        first, second = (np.nan_to_num(each.read(window)[0]) for each in self.errors)
-        variance = first**2 + (second * np.float32(self.brightness.gain.mean())) ** 2
-        both = np.isfinite(before + after).all(axis=0)
-        return Difference(before, after, variance, both & ~self.shadows.in_(before, after, window))
-
-    def samples(self, block: Window) -> list[np.ndarray]:
-        """For each scale, rows of a squared change and the terms of its variance."""
-        window = block.padded(self.halo)
-        difference, rows = self.difference(window), []
-        for change, terms in map(difference.at_scale, self.scales):
-            planes = np.array([np.square(change).mean(axis=0), *terms])[:, *block.within(window)]
-            some = planes[:, ::EVERY, ::EVERY].reshape(len(planes), -1).T
-            rows.append(some[np.isfinite(some).all(axis=1)])
-        return rows
+def samples_of(difference: Difference) -> list[np.ndarray]:
+    """For each contrast, rows of its square and of the terms of its variance."""
+    inner = slice(HALO, -HALO, EVERY)
+    planes = (np.array([c.typical**2, *c.terms])[:, inner, inner] for c in contrasts(difference))
+    rows = (each.reshape(len(each), -1).T for each in planes)
+    return [each[np.isfinite(each).all(axis=1)] for each in rows]
 
 
 @dataclass(frozen=True, eq=False)
 class ErrorModel:
-    """How much each term of the variance counts at each scale, as the unchanged ground shows.
+    """How much each term counts in each contrast's variance, as the unchanged ground shows.
 
     Standard errors alone would be too hopeful: neighbouring pixels share their noise, and speckle
     that lasts through a pass is no scatter between its frames.
     """
 
-    scales: tuple[float, ...]
-    factors: np.ndarray  # (scales, terms)
+    factors: np.ndarray  # (contrasts, terms)
 
     @classmethod
-    def fitted(cls, scales: tuple[float, ...], samples: list[list[np.ndarray]]) -> Self:
-        return cls(
-            scales, np.array([_fit(np.concatenate(rows)) for rows in zip(*samples, strict=True)])
-        )
+    def fitted(cls, samples: list[list[np.ndarray]]) -> Self:
+        return cls(np.array([_fit(np.concatenate(rows)) for rows in zip(*samples, strict=True)]))
 
     def judge(self, difference: Difference) -> tuple[np.ndarray, np.ndarray]:
-        """The strongest significance over the scales and bands, and which pixels changed."""
-        changes, scores = [], []
-        for sigma, factors in zip(self.scales, self.factors, strict=True):
-            change, terms = difference.at_scale(sigma)
-            changes.append(_strongest(change))
-            scores.append(changes[-1] / np.sqrt(np.tensordot(factors, terms, 1) + 1e-30))
+        """The strongest significance of the contrasts, and which pixels changed."""
+        found = list(contrasts(difference))
+        scores = [
+            contrast.change / np.sqrt(np.tensordot(factors, contrast.terms, 1) + 1e-30)
+            for contrast, factors in zip(found, self.factors, strict=True)
+        ]
         significance = _strongest(np.array(scores)).astype(np.float32)
         # Smoothing spreads a strong change, so a patch is cut at half of the change nearby.
-        sign, reach = np.sign(significance), 2 * round(2 * self.scales[-1]) + 1
-        nearby = cv2.dilate(np.nan_to_num(abs(changes[1])), np.ones((reach, reach), np.uint8))
-        return significance, (abs(significance) > OUTLINE) & (sign * changes[1] > nearby / 2)
+        change = _strongest(
+            np.array([blurred(b, SCALES[0]) for b in difference.after - difference.before])
+        )
+        square = np.ones((2 * round(SCALES[-1]) + 1,) * 2, np.uint8)
+        nearby = cv2.dilate(np.nan_to_num(abs(change)), square)
+        return significance, (abs(significance) > OUTLINE) & (
+            np.sign(significance) * change > nearby / 2
+        )
+
+
+def _against_ring(change: np.ndarray, radius: float) -> tuple[np.ndarray, np.ndarray]:
+    """By how much it stands out of nearly all of the ring, and of the ring's median."""
+    angles, reach = np.arange(SECTORS) * 2 * np.pi / SECTORS, math.ceil(radius)
+    padded, (rows, columns) = np.pad(change, reach, constant_values=np.nan), change.shape
+    corners = reach + np.rint(radius * np.column_stack([np.sin(angles), np.cos(angles)])).astype(
+        int
+    )
+    ring = np.sort(np.dstack([padded[y : y + rows, x : x + columns] for y, x in corners]))
+    count = np.isfinite(ring).sum(axis=-1)  # NaN sorts last
+
+    def ranked(rank: np.ndarray) -> np.ndarray:
+        return np.take_along_axis(ring, rank[..., None].clip(0), -1)[..., 0]
+
+    passed = PASSED_OVER * count // SECTORS
+    low, high = np.minimum(ranked(passed), 0), np.maximum(ranked(count - 1 - passed), 0)
+    beyond = np.where(count >= SECTORS / 2, change - change.clip(low, high), 0 * change)
+    return beyond, change - ranked(count // 2)
 
 
 def _fit(rows: np.ndarray) -> np.ndarray:
     """Factors by which the terms predict the squares. Noise counts once or more."""
-    least = np.array([1.0, 0.0, 0.0])
-    if not len(rows) or not rows[:, 0].any():
+    factors = least = np.eye(rows.shape[1] - 1)[0]
+    if not rows[:, 0].any():
         return least
     squares, terms = rows[:, 0].astype(float), rows[:, 1:].astype(float)
-    floor, variance = 1e-6 * squares.mean(), np.full(len(rows), np.median(squares))
-    for _ in range(15):
-        variance = variance + floor
-        trimmed = squares * (FREEDOM + 1) / (FREEDOM + squares / variance) / T_OF_NORMAL
+    variance = np.full(len(rows), np.median(squares))
+    for _ in range(12):
+        variance = variance + 1e-6 * squares.mean()
+        trimmed = squares * (FREEDOM + 1) / (FREEDOM + squares / variance) / TRIMMED
         factors = least + nnls(terms / variance[:, None], (trimmed - terms @ least) / variance)[0]
         variance = terms @ factors
     return factors
-
-
-T_OF_NORMAL = 0.79  # the mean of 5 z^2 / (4 + z^2) for a normal z
 
 
 def _strongest(values: np.ndarray) -> np.ndarray:
@@ -141,5 +139,5 @@ def _strongest(values: np.ndarray) -> np.ndarray:
 
 
 def _slope2(values: np.ndarray, sigma: float) -> np.ndarray:
-    squares = np.nan_to_num(sum(np.square(slope) for slope in np.gradient(values)))
+    squares = np.nan_to_num(np.square(np.gradient(values)).sum(axis=0))
     return cv2.GaussianBlur(squares, (0, 0), sigma)

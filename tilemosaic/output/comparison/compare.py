@@ -1,27 +1,23 @@
 """Compare two mosaics tile by tile, into a store of its own."""
 
+import math
 import os
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tilemosaic.errors import InputError
-from tilemosaic.geometry.grid import Grid, Tiling, Window
-from tilemosaic.output.comparison.alignment import Aligned
+from tilemosaic.output.comparison.alignment import Aligned, Alignment
 from tilemosaic.output.comparison.brightness import Brightness
-from tilemosaic.output.comparison.change import CERTAIN, SCALES, ErrorModel, Pair
 from tilemosaic.output.comparison.features import align_by_features
 from tilemosaic.output.comparison.matching import Mapper, Registration, register
-from tilemosaic.output.comparison.patches import Fragment, fragments_in, joined
-from tilemosaic.output.comparison.shadows import Shadows
+from tilemosaic.output.comparison.pair import Pair
 from tilemosaic.output.comparison.visit import Visit
-from tilemosaic.output.cutout import BLOCK, fill_overviews
+from tilemosaic.output.comparison.writing import write_comparison
+from tilemosaic.output.cutout import Cutout
 from tilemosaic.output.sources import Source, opened
 from tilemosaic.store import comparison
-from tilemosaic.store.layer import Layer, write_tiles
-from tilemosaic.store.layout import Layout
 from tilemosaic.store.lease import leased
 from tilemosaic.store.storage import storage_at
 from tilemosaic.store.storage.views import write_errors
@@ -30,7 +26,7 @@ from tilemosaic.store.store import Store
 if TYPE_CHECKING:
     import xarray as xr
 
-SAMPLED_BLOCKS = 12  # on which the errors are fitted
+POOL, LARGEST_POOL = 2, 8  # change is sought in pixels so much larger than the coarser mosaic's
 WELL_MATCHED = 0.5  # of the patches: from the coordinates, this spares the search for features
 
 
@@ -100,7 +96,7 @@ def compare(
         try:
             pair, facts = _paired(*visits, pool.map)
             with write_errors(target.address), leased(target.storage) as lease:
-                _write(Store(lease.fenced), visits[0], pair, facts, pool.map)
+                write_comparison(Store(lease.fenced), visits[0], pair, facts, pool.map)
         finally:
             pool.shutdown(cancel_futures=True)
     return target.dataset()
@@ -136,15 +132,21 @@ def _paired(first: Visit, second: Visit, mapper: Mapper) -> tuple[Pair, dict[str
             "their coordinates. An error of navigation can then hide a change, or pass for one."
         )
     notes += [f"{v.address} is doubtful by its own checks." for v in (first, second) if v.doubtful]
-    errors = [visit.cutout("std_error", grey=True) for visit in (first, second)]
     coarser = max(1 / found.alignment.zoom(before, after), 1)
+    pool = min(2 ** round(math.log2(POOL * coarser)), LARGEST_POOL)
+    larger = before.coarser(pool)
+
+    def aligned(ours: Cutout, theirs: Cutout) -> tuple[Aligned, Aligned]:
+        return Aligned.of(ours, larger, Alignment()), Aligned.of(theirs, larger, found.alignment)
+
     pair = Pair(
         before,
         Aligned.of(after, before, found.alignment),
-        (errors[0], Aligned.of(errors[1], before, found.alignment)),
+        aligned(*(visit.cutout("std_error", grey=True) for visit in (first, second))),
+        aligned(first.discord(), second.discord()),
         brightness,
-        tuple(coarser * sigma for sigma in SCALES),
-        Shadows(),
+        first.shadows,
+        pool,
     )
     facts = {
         "before": first.address,
@@ -189,56 +191,3 @@ def _shift(found: Registration, first: Visit, second: Visit) -> float | None:
     if not (start and len(found.ties) and first.located and second.located):
         return None
     return float(np.median(np.hypot(*(found.alignment(found.ties) - start(found.ties)).T)))
-
-
-def _write(store: Store, first: Visit, pair: Pair, facts: dict[str, Any], mapper: Mapper) -> None:
-    grid = Grid(first.layout.grid.window, BLOCK, first.layout.grid.lattice)
-    layout = Layout(grid, pair.before.bands, first.layout.crs)
-    blocks = _occupied(pair)
-    shared = [
-        block for block in blocks if block.overlap(pair.before.window) in pair.before.occupied
-    ]
-    shared = [block for block in shared if pair.after.reaches(block)]
-    samples = mapper(pair.samples, shared[:: len(shared) // SAMPLED_BLOCKS + 1])
-    model = ErrorModel.fitted(pair.scales, list(samples))
-
-    comparison.begin(store, layout, {"acoustic": first.acoustic, "sample_type": first.sample_type})
-    pyramids = {
-        name: comparison.pyramid_of(name, layout, store.storage) for name in comparison.LAYERS
-    }
-    layers = {name: pyramid[0] for name, pyramid in pyramids.items()}
-    found = mapper(partial(_compare_block, pair, model, layers), blocks)
-    patches = joined([fragment for own in found for fragment in own], CERTAIN, pair.before)
-    list(mapper(fill_overviews, pyramids.values()))
-    comparison.finish(store, layout, patches, facts | {"patches": len(patches["x"])})
-
-
-def _occupied(pair: Pair) -> list[Window]:
-    """The blocks that the first mosaic has, and those that the second runs on into."""
-    tiling = Tiling(pair.before.window, BLOCK)
-    found = {tiling.tile_at(*tiling.index_of(block)) for block in pair.before.occupied}
-    tried, edge = set(found), found
-    while edge:
-        beside = {other for block in edge for other in tiling.tiles_in(block.padded(1))} - tried
-        edge = set(filter(pair.after.reaches, beside))
-        found, tried = found | edge, tried | beside
-    return sorted(found)
-
-
-def _compare_block(
-    pair: Pair, model: ErrorModel, layers: dict[str, Layer], block: Window
-) -> list[Fragment]:
-    window = block.padded(pair.halo)
-    difference = pair.difference(window)
-    values = {"before": difference.before, "after": difference.after, "change": difference.change}
-    fragments = []
-    if difference.comparable.any():
-        significance, changed = model.judge(difference)
-        values["significance"], rim = significance[None], block.padded(1).within(window)
-        change = values["change"][:, *rim].mean(axis=0)
-        fragments = fragments_in(block, changed[rim], change, significance[rim])
-    tiling = layers["change"].tiling
-    tile = tiling.tile_at(block.top // BLOCK, block.left // BLOCK)
-    parts = ((layers[name], planes[:, *block.within(window)]) for name, planes in values.items())
-    write_tiles((layer, tile, None if np.isnan(part).all() else part) for layer, part in parts)
-    return fragments

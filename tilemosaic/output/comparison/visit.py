@@ -7,14 +7,17 @@ from typing import Self
 import numpy as np
 
 from tilemosaic.errors import InputError
+from tilemosaic.fusion.sums import Cell
 from tilemosaic.output.comparison.alignment import Alignment
+from tilemosaic.output.comparison.shadows import COUNTS_PER_DECIBEL, Shadows
 from tilemosaic.output.cutout import BLOCK, Cutout
+from tilemosaic.output.painting import sample_of
 from tilemosaic.output.selection import apart_boxes
-from tilemosaic.output.sheets import averaged, layout_of, sheets_of, unfinished
+from tilemosaic.output.sheets import Sheet, averaged, derived, layout_of, sheets_of, unfinished
 from tilemosaic.output.track import Track
 from tilemosaic.output.wording import dates_text
 from tilemosaic.store.comparison import is_comparison
-from tilemosaic.store.layout import Layout
+from tilemosaic.store.layout import CELLS, Layout
 from tilemosaic.store.store import Store
 
 
@@ -68,9 +71,33 @@ class Visit:
         whole = Cutout.whole(averaged(sheets) if grey and self.layout.bands > 1 else sheets)
         return whole.without(apart_boxes(self.track))
 
+    def discord(self) -> Cutout:
+        """How much more than usual the frames scatter, as at fish or a shadow that moves."""
+        cells = Sheet(self.store.layers()[CELLS])
+        scatter = Cutout.whole(derived((cells,), 1, lambda values, *_: _scatter(values)))
+        usual = np.median(sample) if (sample := sample_of(scatter)).size else 0
+
+        def excess(values: np.ndarray, *_: np.ndarray) -> np.ndarray:
+            return np.sqrt(np.nan_to_num(values - usual).clip(0))
+
+        return Cutout.whole(derived(scatter.sheets, 1, excess))
+
+    @property
+    def shadows(self) -> Shadows | None:
+        if not self.acoustic:
+            return None
+        counts = self.sample_type in ("uint8", None)
+        return Shadows((COUNTS_PER_DECIBEL if counts else 1.0) if self.decibels else None)
+
     def by_coordinates(self, other: "Visit") -> Alignment | None:
         """The alignment that trusts both maps, if they are of one kind."""
         ours, theirs = self.layout, other.layout
         if ours.crs and theirs.crs:
             return Alignment(systems=None if ours.crs == theirs.crs else (ours.crs, theirs.crs))
         return Alignment() if ours.grid.lattice.metric == theirs.grid.lattice.metric else None
+
+
+def _scatter(cells: np.ndarray) -> np.ndarray:
+    """The variance of one sample, as (1, rows, columns)."""
+    freedom = cells[Cell.FREEDOM]
+    return (cells[Cell.SCATTER] / np.where(freedom > 0, freedom, np.nan))[None]
