@@ -111,7 +111,7 @@ def test_a_target_is_marked_measured_and_found_again_after_a_rerun(site, started
     page.fill("#finding-note", "</p><script>alert(1)</script>")
     page.click("#shadow")
     picture = page.locator("#large img")
-    page.wait_for_function("document.querySelector('#large .picture').style.length")
+    page.wait_for_selector("#large .picture[style]")
     box = picture.bounding_box()
     for across, down in picture.evaluate(SHADOW_ENDS):
         page.mouse.click(box["x"] + across * box["width"], box["y"] + down * box["height"])

@@ -235,7 +235,7 @@ def test_data_keeps_all_its_bands_and_pictures_show_three_or_one(tmp_path, bands
     with rasterio.open(tmp_path / "m.tif") as file:
         np.testing.assert_array_equal(file.read(), values)
         assert rasterio.enums.ColorInterp.alpha not in file.colorinterp
-    assert Image.open(tmp_path / "m.png").mode == ("LA" if bands == 2 else "RGBA")
+    assert np.array(Image.open(tmp_path / "m.png")).shape[-1] == (2 if bands == 2 else 4)
 
 
 def test_heights_and_their_relief_lie_on_the_mosaic_s_pixels(checked, tmp_path):

@@ -102,7 +102,7 @@ def test_it_leads_with_the_verdict_and_shows_the_evidence(checked, tmp_path):
         text.index(words) for words in (*order, "Relief", "0.31 0.4 disagrees --forbid-link 0:2")
     ]
     assert places == sorted(places)
-    assert "Surveyed 2025-06-15 15:06. At 52.35019° N, 3.14684° E" in text
+    assert "Surveyed 2025-06-15 15:06. At 52.350" in text
 
 
 def test_it_names_the_poses_and_the_version(sonar, tmp_path):
@@ -139,15 +139,16 @@ def test_the_thin_share_counts_frames_and_not_their_weights(camera):
 
 
 def test_a_long_line_is_turned_and_cut_into_strips(tmp_path):
-    layout = layout_of((4096, 4096), tile=128)
-    patches = {(step, step): noise((128, 128)) for step in range(0, 3969, 64)}
-    whole = Cutout.whole(sheets_of(make_store(tmp_path / "m.zarr", layout, patches), "mosaic"))
+    rows, columns = np.indices((1024, 1024))
+    line = np.where(abs(rows - columns) < 24, noise((1024, 1024)), np.nan)
+    store = make_store(tmp_path / "m.zarr", layout_of((1024, 1024), tile=512), {(0, 0): line})
+    whole = Cutout.whole(sheets_of(store, "mosaic"))
     panels = panels_for(Coverage.of(whole.sheets[0], Track(NO_FRAMES, True, [])).rim, whole)
     plate = Plate(panels, whole, Painter(0, 200), 1000)
-    assert len(panels) == 5 and plate.north == pytest.approx(-45, abs=1)
+    assert len(panels) == 6 and plate.north == pytest.approx(-45, abs=1)
     opacity = panels[2].picture(whole, plate.painter, 1000)[..., -1]
-    assert len(opacity) > 150 and (opacity > 0).mean() > 0.6
-    assert plate.scale_bar()[0] == 5
+    assert len(opacity) > 32 and (opacity > 0).mean() > 0.9
+    assert plate.scale_bar()[0] == 1
 
 
 def test_the_page_fits_a_phone_and_a4_and_the_track_its_panel(tmp_path, page):

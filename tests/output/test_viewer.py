@@ -148,7 +148,7 @@ def test_pixels_are_square_and_the_view_outlasts_an_add(tmp_path, started, page)
     opened(page, started(store).url)
     page.mouse.move(*on_screen(page, 51e4 + 512 * PIXEL, 58e5 - 32 * PIXEL))  # two tiles meet here
     page.mouse.wheel(0, -3000)
-    page.wait_for_function("document.querySelector('#map.enlarged:not(:has(.leaflet-zoom-anim))')")
+    expect(page.locator("#map.enlarged:not(:has(.leaflet-zoom-anim))")).to_be_visible()
     shot = page.screenshot(clip={"x": 600, "y": 330, "width": 400, "height": 120})
     assert np.unique(Image.open(io.BytesIO(shot)).convert("L")).tolist() == [0, 255]
 

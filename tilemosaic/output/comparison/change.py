@@ -20,6 +20,7 @@ from tilemosaic.output.comparison.pair import Difference
 SCALES = (1.5, 3.0, 6.0)  # the sigmas at which change is sought
 RING, SECTORS = 4.5, 12  # a ring's radius in sigmas, and the places on it that are compared
 PASSED_OVER = 2  # of those places: so that a line, such as a cable, can be a change
+UNREST_SIGMA, MOST_UNREST = 12.0, 4.0
 HALO = 64
 OUTLINE, CERTAIN = 4.0, 7.0  # standard errors: where a patch ends, and what it must reach
 FREEDOM = 4  # of Student's t, by which the errors are fitted past the real changes
@@ -54,7 +55,7 @@ def contrasts(difference: Difference) -> Iterator[Contrast]:
         terms = np.array([noise / (4 * math.pi * sigma**2), slopes, discord, seen]) / share**2
         ringed = np.array([_against_ring(band, RING * sigma) for band in after - before])
         yield Contrast(_strongest(ringed[:, 0]), _strongest(ringed[:, 1]), terms)
-    yield Contrast(_strongest(after - before), _strongest(after - before), terms)
+    yield Contrast(wide := _strongest(after - before), wide, terms)
 
 
 def samples_of(difference: Difference) -> list[np.ndarray]:
@@ -81,11 +82,12 @@ class ErrorModel:
 
     def judge(self, difference: Difference) -> tuple[np.ndarray, np.ndarray]:
         """The strongest significance of the contrasts, and which pixels changed."""
-        found = list(contrasts(difference))
-        scores = [
-            contrast.change / np.sqrt(np.tensordot(factors, contrast.terms, 1) + 1e-30)
-            for contrast, factors in zip(found, self.factors, strict=True)
-        ]
+        scores = []
+        for contrast, factors in zip(contrasts(difference), self.factors, strict=True):
+            variance = np.tensordot(factors, contrast.terms, 1) + 1e-30
+            if contrast.typical is not contrast.change:
+                variance *= _unrest(contrast.typical**2 / variance)
+            scores.append(contrast.change / np.sqrt(variance))
         significance = _strongest(np.array(scores)).astype(np.float32)
         # Smoothing spreads a strong change, so a patch is cut at half of the change nearby.
         change = _strongest(
@@ -115,6 +117,11 @@ def _against_ring(change: np.ndarray, radius: float) -> tuple[np.ndarray, np.nda
     low, high = np.minimum(ranked(passed), 0), np.maximum(ranked(count - 1 - passed), 0)
     beyond = np.where(count >= SECTORS / 2, change - change.clip(low, high), 0 * change)
     return beyond, change - ranked(count // 2)
+
+
+def _unrest(squares: np.ndarray) -> np.ndarray:
+    """By how much the neighbourhood exceeds the fitted variance, as where no tie held it."""
+    return np.maximum(blurred(np.minimum(squares, MOST_UNREST), UNREST_SIGMA), 1)
 
 
 def _fit(rows: np.ndarray) -> np.ndarray:

@@ -22,7 +22,7 @@ export function addTools(chart, inspector, findings) {
     points = drawn;
     drawing.clearLayers();
     $("#done").hidden = !(points.length >= FEWEST_POINTS[tool]);
-    (tool === "area" ? L.polygon : L.polyline)(points, style).addTo(drawing);
+    if (points.length > 1) (tool === "area" ? L.polygon : L.polyline)(points, style).addTo(drawing);
     for (const point of points) {
       L.circleMarker(point, { ...style, radius: 4, fillColor: "#000", fillOpacity: 1 }).addTo(drawing);
     }
