@@ -89,7 +89,11 @@ def test_exports_saved_among_the_frames_are_no_frames_and_replace_none(camera):
             export(camera.store, camera.recording / name, overwrite=True)
         export(camera.store, camera.recording / "figure.png", figure=True)
         assert len(open_frames(camera.recording)) == count
-        assert sorted(np.shape(Image.open(camera.recording / "figure.png").copy())) == [4, 2481, 3507]
+        assert sorted(np.shape(Image.open(camera.recording / "figure.png").copy())) == [
+            4,
+            2481,
+            3507,
+        ]
         for path in camera.recording / "000003.png", camera.recording.with_name("poses.csv"):
             with pytest.raises(tilemosaic.InputError, match="made from this"):
                 export(camera.store, path, overwrite=True)

@@ -19,6 +19,7 @@ from tests.output.stores import (
     make_store,
     noise,
 )
+from tests.pipeline.servers import wait_until
 from tilemosaic.errors import InputError
 from tilemosaic.geometry.frame import Frame
 from tilemosaic.geometry.matrices import project
@@ -149,8 +150,13 @@ def test_pixels_are_square_and_the_view_outlasts_an_add(tmp_path, started, page)
     page.mouse.move(*on_screen(page, 51e4 + 512 * PIXEL, 58e5 - 32 * PIXEL))  # two tiles meet here
     page.mouse.wheel(0, -3000)
     expect(page.locator("#map.enlarged:not(:has(.leaflet-zoom-anim))")).to_be_visible()
-    shot = page.screenshot(clip={"x": 600, "y": 330, "width": 400, "height": 120})
-    assert np.unique(Image.open(io.BytesIO(shot)).convert("L")).tolist() == [0, 255]
+
+    def greys():
+        shot = page.screenshot(clip={"x": 600, "y": 330, "width": 400, "height": 120})
+        return np.unique(Image.open(io.BytesIO(shot)).convert("L")).tolist()
+
+    # A blur would have every grey between the board's two, and a seam a darker one.
+    wait_until(lambda: len(found := greys()) <= 4 and 50 < np.ptp(found) < 70, 10)
 
     page.evaluate("window.kept = true")
     before, facts = on_screen(page, 510_010, 5_799_999.5), page.inner_text("#facts")

@@ -149,10 +149,10 @@ def sheets_of(store: Store, name: str, painted: bool = False) -> tuple[Sheet, ..
 
 
 def _sheets(store: Store, name: str) -> tuple[Sheet, ...]:
-    if name in OF_SURFACE:
+    if name in OF_SURFACE and (surface := store.surface()):
         compute = relief.heights if name == "height" else relief.shaded
         under = _sheets(store, "mosaic" if store.complete else "fused")
-        return derived(under, 1, partial(compute, store.surface()))
+        return derived(under, 1, partial(compute, surface))
     if name in ("fused", "weight", "weighted_sum"):
         layers = layout_of(store).layers(store.storage)
         values = layers["weighted_sum" if name == "fused" else name]

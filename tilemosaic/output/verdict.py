@@ -75,11 +75,12 @@ def worst_pairs(store: Store) -> tuple[list[Pair], int]:
         Pair(
             (first, second),
             kind,
-            *(size if np.isfinite(size) else None for size in sizes),
+            residual if np.isfinite(residual) else None,
+            shift if np.isfinite(shift) else None,
             AGREEMENT[result][0],
             f"--{'forbid' if kind == 'link' else 'add'}-link {first}:{second}",
         )
-        for (first, second), kind, *sizes, result in zip(
+        for (first, second), kind, residual, shift, result in zip(
             *(table[name][:MOST_PAIRS].tolist() for name in names), strict=True
         )
     ]

@@ -21,6 +21,7 @@ SCALES = (1.5, 3.0, 6.0)  # the sigmas at which change is sought
 RING, SECTORS = 4.5, 12  # a ring's radius in sigmas, and the places on it that are compared
 PASSED_OVER = 2  # of those places: so that a line, such as a cable, can be a change
 UNREST_SIGMA, MOST_UNREST = 12.0, 4.0
+RIM = 41  # within half of this from an edge, ties hold the registration from one side only
 HALO = 64
 OUTLINE, CERTAIN = 4.0, 7.0  # standard errors: where a patch ends, and what it must reach
 FREEDOM = 4  # of Student's t, by which the errors are fitted past the real changes
@@ -33,14 +34,15 @@ class Contrast(NamedTuple):
 
     change: np.ndarray
     typical: np.ndarray  # a like measure that is not cut at 0, for fitting the errors
-    # Of its variance (4, rows, columns): the mosaics' noise; a small error of registration, which
-    # shows at slopes; frames that disagree; and what differs everywhere from one day to the next.
+    # Of its variance (5, rows, columns): the mosaics' noise; a small error of registration, which
+    # shows at slopes; the same at the rim; frames that disagree; and what differs everywhere.
     terms: np.ndarray
 
 
 def contrasts(difference: Difference) -> Iterator[Contrast]:
     """Against a ring at each scale, and then by itself at the widest."""
     seen = np.isfinite(difference.before[0])
+    rim = (1 - cv2.blur(seen.astype(np.float32), (RIM, RIM))) ** 2
     for sigma in SCALES:
         before, after = (
             np.array([blurred(band, sigma) for band in each])
@@ -52,7 +54,8 @@ def contrasts(difference: Difference) -> Iterator[Contrast]:
         )
         slopes = np.minimum(*(_slope2(each.mean(axis=0), sigma) for each in (before, after)))
         share = cv2.GaussianBlur(seen.astype(np.float32), (0, 0), sigma).clip(1e-3)
-        terms = np.array([noise / (4 * math.pi * sigma**2), slopes, discord, seen]) / share**2
+        terms = np.array([noise / (4 * math.pi * sigma**2), slopes, slopes * rim, discord, seen])
+        terms /= share**2
         ringed = np.array([_against_ring(band, RING * sigma) for band in after - before])
         yield Contrast(_strongest(ringed[:, 0]), _strongest(ringed[:, 1]), terms)
     yield Contrast(wide := _strongest(after - before), wide, terms)

@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 from tilemosaic.geometry.grid import Window
 from tilemosaic.output.cutout import Cutout
 
-NEIGHBOURS = 32
+NEIGHBOURS = 24
 NODE = 16  # pixels between the places at which a smooth function is evaluated
 
 

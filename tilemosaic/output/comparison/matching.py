@@ -44,7 +44,8 @@ def register(
     best = Registration(start, np.empty((0, 2)), math.nan, 0.0)
     finest = max(round(math.log2(FINEST / min(start.zoom(before, after), 1))), 0)
     coarsest = max(math.floor(math.log2(frame / PATCH)), finest)
-    for halvings in [coarsest, *range(coarsest, finest - 1, -1)]:
+    # The first and last levels come twice: one pass lags where the shift changes fast.
+    for halvings in [coarsest, *range(coarsest, finest - 1, -1), finest]:
         level, first = before.coarser(2**halvings), not len(best.ties)
         aligned = Aligned.of(after, level, best.alignment)
         found = mapper(partial(_ties_in, level, aligned, WIDE if first else NARROW), level.occupied)

@@ -11,6 +11,7 @@ from tilemosaic.output.comparison.fields import blurred
 UMBRA, PENUMBRA = 12.0, 4.0
 COUNTS_PER_DECIBEL = 255 / 80  # of an ARIS's bytes; a DIDSON's are within an eighth of that
 GROWTH, MARGIN = 12, 2  # pixels: how far a shadow's dim rim is followed, and then passed
+SQUARE = np.ones((3, 3), np.uint8)
 
 
 @dataclass(frozen=True)
@@ -25,8 +26,8 @@ class Shadows:
             for decibels in (UMBRA, PENUMBRA)
         )
         for _ in range(GROWTH):
-            umbra = cv2.dilate(umbra, None) & dim
-        return cv2.dilate(umbra, None, iterations=MARGIN).astype(bool)
+            umbra = (cv2.dilate(umbra, SQUARE) * dim).astype(np.uint8)
+        return cv2.dilate(umbra, SQUARE, iterations=MARGIN).astype(bool)
 
     def _under(self, ground: np.ndarray, decibels: float) -> np.ndarray:
         if self.per_decibel:

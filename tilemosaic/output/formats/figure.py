@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -27,7 +28,7 @@ TICK_LABELS = 0.45  # inches to the left of the map
 MOST_LISTED = 16  # findings, in two columns; the rest are only numbered on the map
 SLENDEREST = 4  # the frame is widened around a map whose sides differ more than this
 MARK = "#00b7ff"
-STYLE = {"font.size": 8, "text.parse_math": False, "text.usetex": False, "pdf.fonttype": 42}
+STYLE: Any = {"font.size": 8, "text.parse_math": False, "text.usetex": False, "pdf.fonttype": 42}
 
 
 @dataclass(frozen=True)
