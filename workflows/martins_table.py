@@ -15,8 +15,9 @@ from scipy import sparse
 from skimage import color, data
 
 import tilemosaic
-from tilemosaic.fusion.accumulation import View, accumulate
-from tilemosaic.fusion.weighing import Blend, bell_for
+from tilemosaic.fusion.accumulation import accumulate
+from tilemosaic.fusion.blend import Blend, bell_for
+from tilemosaic.fusion.views import View
 from tilemosaic.geometry.frame import Frame
 from tilemosaic.geometry.grid import Window
 from tilemosaic.geometry.matrices import similarity
@@ -108,7 +109,7 @@ def ours(frames: np.ndarray, shifts: np.ndarray, method: Method, **psf: float) -
     blend = Blend(level=float(frames.mean()), bell=bell_for(sensor, SCALE, len(frames)))
     parameters = choose_parameters(method, gather_evidence([(middle, views)], blend, sensor), **psf)
     window = Window.around(np.array([[0, 0], [columns, rows]])).padded(parameters.halo)
-    sums = accumulate([window], views, blend, bands=1)[0].finish(blend)
+    sums = accumulate(window, views, blend, bands=1).finish(blend)
     return refine(sums, window, parameters)[0, *Window(0, 0, rows, columns).within(window)]
 
 

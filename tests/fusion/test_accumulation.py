@@ -6,9 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tilemosaic.fusion.accumulation import View, accumulate
+from tilemosaic.fusion.accumulation import accumulate
+from tilemosaic.fusion.blend import Blend
 from tilemosaic.fusion.sums import Cell
-from tilemosaic.fusion.weighing import Blend, feather
+from tilemosaic.fusion.views import View
+from tilemosaic.fusion.weighing import feather
 from tilemosaic.geometry.frame import Frame
 from tilemosaic.geometry.grid import Window
 from tilemosaic.geometry.matrices import project, similarity
@@ -31,7 +33,7 @@ def view(samples, pose, sensor=None):
 
 
 def fused(views, window, blend=MEAN):
-    sums = accumulate([window], views, blend, views[0].frame.sensor.bands)[0].finish(blend)
+    sums = accumulate(window, views, blend, views[0].frame.sensor.bands).finish(blend)
     return sums.weighted_sum / np.where(sums.weight > 0, sums.weight, np.nan), sums
 
 

@@ -4,6 +4,7 @@ import pytest
 
 from tilemosaic.geometry.frame import Frame
 from tilemosaic.geometry.matrices import similarity
+from tilemosaic.geometry.projection import Projection
 from tilemosaic.geometry.sensor import Polar, Raster
 from tilemosaic.photometry.levelling import level
 from tilemosaic.photometry.light import Shading
@@ -69,5 +70,6 @@ def test_a_blurred_frame_counts_for_less():
 @pytest.mark.parametrize(("parallax", "dominates"), [(0, False), (3, True)])
 def test_the_best_view_dominates_only_where_views_disagree(parallax, dominates):
     sensor, scene = Raster(shape=(200, 200)), texture()
-    pair = Frame(scene[:200, :200], sensor), Frame(scene[:200, 40 + parallax :][:, :200], sensor)
-    assert (best_view([(*pair, similarity(-40))]) > 10) == dominates
+    frames = Frame(scene[:200, :200], sensor), Frame(scene[:200, 40 + parallax :][:, :200], sensor)
+    projections = Projection(sensor, np.eye(3)), Projection(sensor, similarity(40))
+    assert (best_view([list(zip(frames, projections, strict=True))]) > 0.5) == dominates

@@ -7,8 +7,9 @@ import numpy as np
 from scipy import fft
 from skimage import data
 
-from tilemosaic.fusion.accumulation import View, accumulate
-from tilemosaic.fusion.weighing import Blend, bell_for
+from tilemosaic.fusion.accumulation import accumulate
+from tilemosaic.fusion.blend import Blend, bell_for
+from tilemosaic.fusion.views import View
 from tilemosaic.geometry.frame import Frame
 from tilemosaic.geometry.grid import Window
 from tilemosaic.geometry.matrices import similarity
@@ -78,14 +79,14 @@ class Stack:
 
     @property
     def blend(self):
-        zoom = np.linalg.det(self.views[0].pose) ** 0.5
+        zoom = np.linalg.det(self.views[0].projection.pose) ** 0.5
         level = float(np.nanmean(self.views[0].frame.samples))
         bell = bell_for(self.sensor, zoom, len(self.views))
         return Blend("mean", level, best_view=self.best_view, bell=bell)
 
     def sums(self, window=None):
-        fused = accumulate([window or self.window], self.views, self.blend, self.sensor.bands)
-        return fused[0].finish(self.blend)
+        fused = accumulate(window or self.window, self.views, self.blend, self.sensor.bands)
+        return fused.finish(self.blend)
 
     def parameters(self, method="deblur", **psf):
         evidence = gather_evidence([(self.window, self.views)], self.blend, self.sensor)

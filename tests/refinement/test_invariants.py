@@ -64,7 +64,9 @@ def test_exactly_the_seen_pixels_have_values(method):
 @pytest.mark.parametrize(("gain", "offset"), [(1e-9, 0), (1 / 255, -3), (200, 1e4), (1e9, 0)])
 def test_units_do_not_matter(method, gain, offset):
     views = frames_of(picture("camera"), scale=2, count=5, noise=15)
-    scaled = [view(np.float32(gain * each.frame.samples + offset), each.pose) for each in views]
+    scaled = [
+        view(np.float32(gain * each.frame.samples + offset), each.projection.pose) for each in views
+    ]
     back = (Stack(scaled).refined(method) - offset) / gain
     np.testing.assert_allclose(back, Stack(views).refined(method), atol=0.05)
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.refinement.stacks import SIDE, Stack, frames_of, picture, psnr, view
-from tilemosaic.fusion.accumulation import View
+from tilemosaic.fusion.views import View
 from tilemosaic.geometry.frame import Frame
 from tilemosaic.geometry.matrices import project, similarity
 from tilemosaic.geometry.projection import Projection
@@ -73,7 +73,7 @@ def test_colour_noise_is_removed(method):
 def test_parallax_is_not_taken_for_noise():
     truth = picture("gravel")
     views = [view(np.roll(truth, 3 * k, axis=1), similarity(0.5, 0.5)) for k in range(2)]
-    stack = Stack(views, best_view=20)
+    stack = Stack(views, best_view=1)
     grain = [cv2.Laplacian(stack.refined(m)[0, 8:-8, 8:-8], -1).std() for m in ("none", "deblur")]
     assert grain[1] > grain[0]
 
@@ -83,7 +83,7 @@ def test_a_bright_echo_on_black_gets_no_negative_rim(background):
     truth = np.zeros((192, 192), np.float32)
     truth[40::20, 40::20] = 4000
     views = frames_of(truth, scale=2, count=10, noise=2)
-    views = [view(abs(each.frame.samples) + background, each.pose) for each in views]
+    views = [view(abs(each.frame.samples) + background, each.projection.pose) for each in views]
     least = np.nanmin(Stack(views).refined())
     assert least < background - 1 if background else least == 0  # signed values are left alone
 

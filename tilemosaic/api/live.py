@@ -1,13 +1,13 @@
 """A mosaic that grows one frame at a time, in memory: the real-time use of Kim et al. (2008)."""
 
 from math import prod
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from tilemosaic.errors import InputError
-from tilemosaic.fusion.accumulation import Accumulator, View, prepare
-from tilemosaic.fusion.weighing import Blend, Rule
+from tilemosaic.fusion.blend import Blend
+from tilemosaic.fusion.views import View, warped
 from tilemosaic.geometry.frame import Frame
 from tilemosaic.geometry.grid import Lattice, Window
 from tilemosaic.geometry.matrices import Model, similarity
@@ -19,6 +19,7 @@ from tilemosaic.readers.arrays.memory import as_frame
 from tilemosaic.readers.opening import open_frames
 from tilemosaic.readers.treatment import Treatment
 from tilemosaic.registration.direct.tracker import Tracker, Trail
+from tilemosaic.warp.heights import Heights
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -70,14 +71,14 @@ class LiveMosaic:
         resolution: float | None = None,
         scale: float = 1.0,
         model: ModelChoice = "auto",
-        blend: Rule = "map",
+        blend: Literal["map", "msnr", "mean"] = "map",
     ) -> None:
         Settings(
             resolution=resolution, scale=None if resolution else scale, model=model, blend=blend
         )
         self.sensor, self.frames = sensor, 0
         self._options, self._blend = (resolution, scale, model), Blend(blend)
-        self._tiles: dict[Window, Accumulator] = {}
+        self._tiles: dict[Window, np.ndarray] = {}  # the weight, and the weighted sums
         self._trail: Trail | None = None
         self._treatment = Treatment()
         self._first: Frame | None = None
@@ -127,10 +128,10 @@ class LiveMosaic:
         if not self._tiles:
             raise InputError("The live mosaic has no frames yet. Add one first.")
         window = self._window()
-        bands = len(next(iter(self._tiles.values())).planes) // 2 - 1
+        bands = len(next(iter(self._tiles.values()))) - 1
         picture = np.full((bands, *window.shape), np.nan, np.float32)
         for tile, sums in self._tiles.items():
-            weight, total = sums.planes[0], sums.planes[1 : 1 + bands]
+            weight, total = sums[0], sums[1:]
             np.divide(total, weight, out=picture[:, *tile.within(window)], where=weight > 0)
         x, y = self._lattice.centres(window)
         whole = xr.DataArray(picture, {"x": x, "y": y}, ("band", "y", "x"), name="mosaic")
@@ -140,7 +141,9 @@ class LiveMosaic:
         if self.sensor is None:
             opened = open_frames(array[None])
             self.sensor, self._treatment = opened.sensors[0], opened.treatments[0]
-        sensor, samples = self.sensor, self._treatment.apply(as_frame(array))
+        sensor, bands = self.sensor, np.atleast_3d(array).shape[2]
+        alpha = bands in (2, 4) and bands > sensor.bands
+        samples = self._treatment.apply(as_frame(array, alpha=alpha))
         if samples.shape[:2] != sensor.shape or samples.size != prod(sensor.shape) * sensor.bands:
             raise InputError(
                 f"The frame has the shape {array.shape}, and its sensor {sensor.shape}."
@@ -174,13 +177,15 @@ class LiveMosaic:
         view = View(
             frame, Projection(frame.sensor, self._lattice.from_map @ pose), Light.even(frame.sensor)
         )
-        samples, warp = prepare(view, self._blend)
-        under = Window.around(warp.corners).coarser(TILE)
-        for row, column in np.ndindex(under.shape):
-            tile = Window((under.top + row) * TILE, (under.left + column) * TILE, TILE, TILE)
+        under = Window.around(view.projection.outline)
+        drawn = warped(view, under, self._blend, Heights())
+        tiles = under.coarser(TILE)
+        for row, column in np.ndindex(tiles.shape):
+            tile = Window((tiles.top + row) * TILE, (tiles.left + column) * TILE, TILE, TILE)
             if tile not in self._tiles:
-                self._tiles[tile] = Accumulator.empty(tile, frame.sensor.bands)
-            self._tiles[tile].add(samples, warp, self._blend)
+                self._tiles[tile] = np.zeros((len(drawn), TILE, TILE), np.float32)
+            shared = tile.overlap(under)
+            self._tiles[tile][:, *shared.within(tile)] += drawn[:, *shared.within(under)]
         return pose
 
     def _window(self) -> Window:

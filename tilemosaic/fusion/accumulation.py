@@ -1,176 +1,180 @@
-"""Adding frames into the sums of some windows."""
+"""Adding frames into the sums of a window.
 
-from collections.abc import Iterable, Sequence
+The frames of a group are drawn on to a sheet of their own, which is judged against the consensus
+and then added with the say that it has earned.
+"""
+
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from itertools import groupby
+from typing import Self
 
 import numpy as np
 
-from tilemosaic.compiled import compiled
-from tilemosaic.fusion.spread import PATCH, add_spread
-from tilemosaic.fusion.sums import CELL, Cell, Sums, noise_kept
-from tilemosaic.fusion.weighing import Blend, weigh
-from tilemosaic.geometry.frame import Frame
-from tilemosaic.geometry.grid import Window
-from tilemosaic.geometry.projection import Projection
-from tilemosaic.photometry.light import Light
+from tilemosaic.compiled import compiled, compiled_brief
+from tilemosaic.fusion.blend import Blend
+from tilemosaic.fusion.consensus import Consensus
+from tilemosaic.fusion.finishing import Moments, finish
+from tilemosaic.fusion.judging import judge
+from tilemosaic.fusion.spread import SPREAD_SIDE, add_spread
+from tilemosaic.fusion.sums import Sums
+from tilemosaic.fusion.views import View, merging, prepare
+from tilemosaic.geometry.grid import ALIGNMENT, Window
 from tilemosaic.warp.heights import Heights
 from tilemosaic.warp.resample import draw
-from tilemosaic.warp.samples import reduce
-from tilemosaic.warp.scanline import NO_HEIGHTS, Warp, bounds, warp_of
+from tilemosaic.warp.scanline import NO_HEIGHTS, bounds, span
 
-ASSUMED_FREEDOM = 0.002  # the share of a cell's weight with which `Blend.noise` has a say
-
-
-class View(NamedTuple):
-    """A frame with all that is needed to add it."""
-
-    frame: Frame
-    projection: Projection  # from lattice (column, row)
-    light: Light
-
-    @property
-    def pose(self) -> np.ndarray:
-        """The projection's flat form."""
-        return self.projection.pose
+TINY = np.float32(1e-30)
+FULL_SAY = np.empty((0, 0), np.float32)
 
 
 @dataclass(frozen=True, eq=False)
 class Accumulator:
-    """The running sums of one aligned window. Those of different frames can be added together."""
+    """The running sums of one aligned window. Those of different groups can be added together."""
 
     window: Window
-    planes: np.ndarray  # as `draw` fills them, about `Blend.level`
+    moments: Moments
     spread: np.ndarray  # as `add_spread` fills it
 
     @classmethod
     def empty(cls, window: Window, bands: int) -> Self:
-        planes = np.zeros((2 + 2 * bands, *window.shape), np.float32)
-        return cls(window, planes, np.zeros((4, *window.coarser(PATCH).shape)))
+        spread = np.zeros((4, *window.coarser(SPREAD_SIDE).shape))
+        return cls(window, Moments.zeros(window.shape, bands), spread)
 
-    def add(
-        self, samples: np.ndarray, warp: Warp, blend: Blend, heights: np.ndarray = NO_HEIGHTS
+    @property
+    def arrays(self) -> dict[str, np.ndarray]:
+        return self.moments._asdict() | {"spread": self.spread}
+
+    def merge(self, arrays: dict[str, np.ndarray]) -> None:
+        """Add the `arrays` of another accumulator of the same window."""
+        for name, own in self.arrays.items():
+            own += arrays[name]
+
+    def add(self, views: Iterable[View], blend: Blend, consensus: Consensus | None = None) -> None:
+        """Sum frames in the order given, so that any tiling gives the same result."""
+        # A pixel's say depends on the two patches around it.
+        rim = max(2 * blend.patch, ALIGNMENT) if consensus else 0
+        sheet = self.window.padded(rim)
+        planes = np.zeros((1 + len(self.moments.total), *sheet.shape), np.float32)
+        say = np.zeros(sheet.coarser(blend.patch).shape, np.float32) if consensus else FULL_SAY
+        heights = Heights()
+        for _, group in groupby(views, lambda v: v.role.group if v.role.group >= 0 else object()):
+            spans = np.tile([sheet.width, 0], (sheet.height, 1))
+            for view in group:
+                self._draw(view, blend, sheet, heights, planes, spans)
+            if consensus:
+                judge(planes, spans, sheet[:2], blend.patch, view.middle, consensus, say)
+            variances = np.float32(view.role.variance), np.float32(view.role.covariance)
+            _add_group(planes, spans, rim, say, blend.patch, *variances, self.moments)
+
+    def finish(self, blend: Blend, tile: Window | None = None) -> Sums:
+        """The sums of the window, or of an aligned part of it, in the input's units."""
+        tile = tile or self.window
+        moments = Moments(*(plane[..., *tile.within(self.window)].copy() for plane in self.moments))
+        part = tile.coarser(SPREAD_SIDE).within(self.window.coarser(SPREAD_SIDE))
+        return finish(moments, self.spread[:, *part], blend)
+
+    def _draw(
+        self,
+        view: View,
+        blend: Blend,
+        sheet: Window,
+        heights: Heights,
+        planes: np.ndarray,
+        spans: np.ndarray,
     ) -> None:
-        top, left = self.window.top, self.window.left
-        draw(samples, warp, top, left, blend.bell, heights, self.planes)
-        add_spread(samples, warp, top, left, heights, self.spread)
-
-    def merge(self, other: "Accumulator") -> None:
-        self.planes[...] += other.planes
-        self.spread[...] += other.spread
-
-    def finish(self, blend: Blend) -> Sums:
-        """The sums in the input's units. They take over the accumulator's memory."""
-        bands = len(self.planes) // 2 - 1
-        cells = np.zeros((len(Cell), *self.window.coarser(CELL).shape), np.float32)
-        kept = noise_kept(blend.bell)
-        _finish(self.planes, np.float32(blend.level), np.float32(kept * blend.noise**2), cells)
-        cells[Cell.SQUARED_WEIGHT] *= kept
-        cells[Cell.SCATTER] /= kept
-        _shorten(self.planes.reshape(len(self.planes), -1))
-        spread = self.spread[1:] / np.maximum(self.spread[0], 1e-300)
-        spread = spread.repeat(PATCH // CELL, axis=1).repeat(PATCH // CELL, axis=2)
-        cells[Cell.SPREAD_XX :] = cells[Cell.WEIGHT] * spread
-        return Sums(self.planes[0], self.planes[1 : 1 + bands], cells, self.planes[2 + bands :])
+        samples, warp = prepare(view, blend)
+        under, window = heights.under(sheet, view.projection), self.window
+        draw(samples, warp, sheet.top, sheet.left, blend.bell, under, planes)
+        _widen(spans, warp.corners, sheet.top, sheet.left, sheet.width)
+        rows, columns = (max(g / m, 1.0) for g, m in zip(blend.grain, merging(view), strict=True))
+        under = NO_HEIGHTS if under is NO_HEIGHTS else heights.under(window, view.projection)
+        add_spread(samples, warp, (rows, columns), window.top, window.left, under, self.spread)
 
 
 def accumulate(
-    windows: Sequence[Window], views: Iterable[View], blend: Blend, bands: int
-) -> list[Accumulator]:
-    """Sum frames in the order given, so that any tiling gives the same result."""
-    accumulators = [Accumulator.empty(window, bands) for window in windows]
-    heights = Heights()
-    for view in views:
-        samples, warp = prepare(view, blend)
-        left, top, right, bottom = bounds(warp.corners)
-        for accumulator, window in zip(accumulators, windows, strict=True):
-            beside = right < window.left or left > window.right
-            if not (beside or bottom < window.top or top > window.bottom):
-                accumulator.add(samples, warp, blend, heights.under(window, view.projection))
-    return accumulators
+    window: Window,
+    views: Iterable[View],
+    blend: Blend,
+    bands: int,
+    consensus: Consensus | None = None,
+) -> Accumulator:
+    accumulator = Accumulator.empty(window, bands)
+    accumulator.add(views, blend, consensus)
+    return accumulator
 
 
-def prepare(view: View, blend: Blend) -> tuple[np.ndarray, Warp]:
-    """A frame's `Weighted.samples`, and the warp to them."""
-    merged = merging(view)
-    frame = reduce(weigh(view.frame, view.light, blend), view.frame.sensor, *merged)
-    return frame.samples, warp_of(view.projection.reduced(*merged))
-
-
-def merging(view: View) -> tuple[int, int]:
-    """The rows and columns of samples that are merged, so that coarse pixels use them all."""
-    (a, b, c), (d, e, f), (g, h, i) = view.pose.tolist()
-    zoom = abs((a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g)) / i**3) ** 0.5
-    sensor = view.frame.sensor
-    rows, columns = (
-        max(min(int(1 / (step * zoom) + 0.3), count // 2), 1)
-        for step, count in zip(sensor.spacing, sensor.shape, strict=True)
-    )
-    return rows, columns
+@compiled_brief
+def _widen(spans: np.ndarray, corners: np.ndarray, top: int, left: int, width: int) -> None:
+    """Make each row's first and last column take in all that `draw` touches of an outline."""
+    _, y_low, _, y_high = bounds(corners)
+    for y in range(max(int(y_low) - top, 0), min(int(y_high) - top + 1, len(spans))):
+        low, high = span(corners, y + top)
+        first = max(int(low) - left, 0) // ALIGNMENT * ALIGNMENT
+        last = min((int(high) - left) // ALIGNMENT * ALIGNMENT + ALIGNMENT, width)
+        if first < last:
+            spans[y, 0], spans[y, 1] = min(spans[y, 0], first), max(spans[y, 1], last)
 
 
 @compiled
-def _finish(planes: np.ndarray, level: np.float32, variance: np.float32, cells: np.ndarray) -> None:
-    """Pool the scatter over cells; put the level back; turn the squares into standard errors."""
-    bands, width = len(planes) // 2 - 1, planes.shape[2]
-    zero, tiny = np.float32(0), np.float32(1e-30)
-    pooled = np.empty((4, width), np.float32)
-    noise = np.empty(width, np.float32)
-    for band in range(bands):
-        for cell_row in range(cells.shape[1]):
-            for plane in range(4):
-                for x in range(width):
-                    pooled[plane, x] = 0
-            for y in range(cell_row * CELL, (cell_row + 1) * CELL):
-                weight, weight2 = planes[0, y], planes[1 + bands, y]
-                total, square = planes[1 + band, y], planes[2 + bands + band, y]
-                _pool(weight, weight2, total, square, pooled)
-            for cell in range(cells.shape[2]):
-                w = w2 = scatter = freedom = zero
-                for x in range(cell * CELL, (cell + 1) * CELL):
-                    w, w2 = w + pooled[0, x], w2 + pooled[1, x]
-                    scatter, freedom = scatter + pooled[2, x], freedom + pooled[3, x]
-                cells[0, cell_row, cell], cells[1, cell_row, cell] = w, w2
-                cells[2, cell_row, cell] += scatter / bands
-                cells[3, cell_row, cell] = freedom
-                assumed = ASSUMED_FREEDOM * w
-                for x in range(cell * CELL, (cell + 1) * CELL):
-                    noise[x] = (scatter + assumed * variance) / max(freedom + assumed, tiny)
-            for y in range(cell_row * CELL, (cell_row + 1) * CELL):
-                weight, weight2 = planes[0, y], planes[1 + bands, y]
-                total, square = planes[1 + band, y], planes[2 + bands + band, y]
-                for x in range(width):
-                    total[x] += level * weight[x]
-                for x in range(width):
-                    error = np.sqrt(noise[x] * weight2[x]) / weight[x]
-                    square[x] = error if weight[x] > zero else np.float32(np.nan)
-
-
-@compiled
-def _shorten(planes: np.ndarray) -> None:
-    """Round weights and errors to 8 bits, which takes a third off a store; ratios are kept."""
-    bands, half, kept = len(planes) // 2 - 1, np.uint32(1 << 15), np.uint32(0xFFFF0000)
-    weight, exact = planes[0], planes[0].copy()
-    for plane in range(len(planes)):
-        bits = planes[plane].view(np.uint32)
-        for i in range(len(bits) if plane == 0 or plane > 1 + bands else 0):
-            bits[i] = (bits[i] + half) & kept
-    for band in range(bands):
-        total = planes[1 + band]
-        for i in range(len(total)):
-            total[i] *= weight[i] / max(exact[i], np.float32(1e-30))
-
-
-@compiled
-def _pool(
-    weight: np.ndarray, weight2: np.ndarray, total: np.ndarray, square: np.ndarray, out: np.ndarray
+def _add_group(
+    planes: np.ndarray,
+    spans: np.ndarray,
+    rim: int,
+    say: np.ndarray,
+    patch: int,
+    variance: np.float32,
+    covariance: np.float32,
+    moments: Moments,
 ) -> None:
-    zero, tiny = np.float32(0), np.float32(1e-30)
-    weights, weights2, scatter, freedom = out[0], out[1], out[2], out[3]
-    for x in range(len(weight)):
-        weights[x] += weight[x]
-        weights2[x] += weight2[x]
-    for x in range(len(weight)):
-        scatter[x] += max(square[x] - total[x] / max(weight[x], tiny) * total[x], zero)
-    for x in range(len(weight)):
-        freedom[x] += max(weight[x] - weight2[x] / max(weight[x], tiny), zero)
+    """Add a sheet, which has a rim around the window, and wipe it."""
+    rows, columns = moments.weight.shape
+    shares = np.ones(planes.shape[2] + 2 * patch, np.float32)
+    for y in range(len(spans)):
+        first, last = max(spans[y, 0], rim), min(spans[y, 1], rim + columns)
+        if rim <= y < rim + rows and first < last:
+            if say.size:
+                _interpolate(say, patch, y, first, last, shares)
+            weights, own = planes[0, y, first:last], shares[first + patch :]
+            row, start = y - rim, first - rim
+            for band in range(len(planes) - 1):
+                total, square = moments.total[band, row, start:], moments.square[band, row, start:]
+                values = planes[1 + band, y, first:last]
+                for x in range(len(values)):
+                    total[x] += own[x] * values[x]
+                for x in range(len(values)):
+                    square[x] += own[x] * values[x] * (values[x] / max(weights[x], TINY))
+            for x in range(len(weights)):
+                weights[x] *= own[x]
+            _add_scaled(weights, np.float32(1), moments.weight[row, start:])
+            _add_scaled(weights, variance, moments.variance[row, start:])
+            for x in range(len(weights)):
+                weights[x] *= weights[x]
+            _add_scaled(weights, covariance, moments.squared_weight[row, start:])
+        for plane in range(len(planes)):
+            planes[plane, y, spans[y, 0] : max(spans[y, 0], spans[y, 1])] = 0
+
+
+@compiled
+def _add_scaled(values: np.ndarray, factor: np.float32, total: np.ndarray) -> None:
+    for x in range(len(values)):
+        total[x] += factor * values[x]
+
+
+@compiled
+def _interpolate(
+    say: np.ndarray, patch: int, y: int, first: int, last: int, shares: np.ndarray
+) -> None:
+    """Between the patches' centres, along a row of pixels. `shares` starts one patch early."""
+    row, part = divmod(y - patch // 2, patch)
+    step, half = np.float32(1 / patch), np.float32(0.5)
+    down, above, below = (np.float32(part) + half) * step, say[row], say[row + 1]
+    start = first // patch - 1
+    east = above[start] + down * (below[start] - above[start])
+    for column in range(start + 1, last // patch + 1):
+        west, at = east, np.uint64(column)
+        east = above[at] + down * (below[at] - above[at])
+        slope, x = (east - west) * step, column * patch + patch // 2
+        for quad in range(0, patch, 4):
+            for i in range(4):  # a fixed count becomes one instruction
+                shares[np.uint64(x + quad + i)] = west + slope * (np.float32(quad + i) + half)

@@ -5,23 +5,20 @@ counts as v / L with the weight L^2, or L under speckle. `msnr` is their equatio
 plain average.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
-from typing import Literal
 
 import cv2
 import numpy as np
 
 from tilemosaic.compiled import compiled, compiled_brief
+from tilemosaic.fusion.blend import Blend
 from tilemosaic.geometry.frame import Frame
 from tilemosaic.geometry.sensor import Polar, Sensor
 from tilemosaic.photometry.homomorphic import illumination
 from tilemosaic.photometry.light import Light, Shading, exposure_terms
-from tilemosaic.warp.resample import BELL, NARROW
 from tilemosaic.warp.samples import Weighted, clear_rim
 from tilemosaic.warp.scanline import ONE, ZERO, lens_of
-
-Rule = Literal["map", "msnr", "mean"]
 
 FEATHER = 0.12  # the share of a frame's width over which its weight fades out
 LEAST_FEATHER = 0.01
@@ -30,34 +27,14 @@ PRIOR = np.float32(1e-4)  # the paper's v0 / V0: samples lit far below its root 
 DIM_COUNTS, DIM_SLOPE = 40.0, 13.0  # a decibel sample this far under the brightest weighs 1/4
 
 
-@dataclass(frozen=True)
-class Blend:
-    """What holds for the whole mosaic."""
-
-    rule: Rule = "map"
-    level: float = 0.0  # a typical value; sums are taken about it, so that squares stay exact
-    noise: float = 0.0  # of one sample; it stands in where a pixel's samples show no scatter
-    best_view: float = 0.0  # how steeply weights favour a frame's centre, where views disagree
-    bell: tuple[float, float, float] = BELL  # the shape of a sample's footprint
-
-
-def bell_for(sensor: Sensor, zoom: float, depth: float) -> tuple[float, float, float]:
-    """For `zoom` pixels along a sample, and `depth` frames over a typical pixel.
-
-    The usual bell wipes out detail near one cycle a sample, which only a deep stack of a camera's
-    frames holds.
-    """
-    return NARROW if not sensor.acoustic and zoom >= 1.5 and depth >= 0.75 * zoom**2 else BELL
-
-
-def weigh(frame: Frame, light: Light, blend: Blend) -> Weighted:
+def weigh(frame: Frame, light: Light, blend: Blend, weight: float = 1.0) -> Weighted:
     """A frame's levelled values, less `blend.level`, with their weights."""
     sensor = frame.sensor
-    if blend.rule == "map":
-        shading, base, rows, first = _weights(light.shading, sensor, blend.best_view)
+    if blend.levels:
+        shading, base, rows, first = _weights(light.shading, sensor, blend.lasting)
     else:
         light = Light.even(sensor)
-        shading, _ = _fixed_parts(light.shading, _at_surface(sensor), 0.0)
+        shading, _ = _fixed_parts(light.shading, _at_surface(sensor))
         base = sensor.valid.astype(np.float32)
         if blend.rule == "msnr":
             base *= np.maximum(illumination(frame), 1e-6)
@@ -71,7 +48,7 @@ def weigh(frame: Frame, light: Light, blend: Blend) -> Weighted:
     down, across = (
         _course(light.exposure, terms, sensor.decibels) for terms in _separable_terms(sensor.shape)
     )
-    level, trust = np.float32(blend.level), np.float32(light.trust)
+    level, trust = np.float32(blend.level), np.float32(light.trust * weight)
     _level(
         values,
         mirrored,
@@ -90,8 +67,8 @@ def weigh(frame: Frame, light: Light, blend: Blend) -> Weighted:
 
 
 @lru_cache(maxsize=4)
-def _weights(shading: Shading, sensor: Sensor, best_view: float) -> tuple[np.ndarray, ...]:
-    return *_fixed_parts(shading, _at_surface(sensor), best_view), *_row_weights(sensor)
+def _weights(shading: Shading, sensor: Sensor, lasting: float) -> tuple[np.ndarray, ...]:
+    return *_fixed_parts(shading, _at_surface(sensor)), *_row_weights(sensor, lasting)
 
 
 def _at_surface(sensor: Sensor) -> Sensor:
@@ -109,9 +86,7 @@ def _separable_terms(shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
 
 
 @lru_cache(maxsize=4)
-def _fixed_parts(
-    shading: Shading, sensor: Sensor, best_view: float
-) -> tuple[np.ndarray, np.ndarray]:
+def _fixed_parts(shading: Shading, sensor: Sensor) -> tuple[np.ndarray, np.ndarray]:
     """The shading (bands, rows, columns), and the weights that are the same in every frame."""
     field = shading.draw(sensor)
     mean = field.mean(axis=0)
@@ -120,12 +95,7 @@ def _fixed_parts(
         lit = (1 + np.exp((brightest - DIM_COUNTS - mean) / DIM_SLOPE)) ** -2
     else:
         lit = mean if sensor.acoustic else mean**2
-    weights = lit * feather(sensor)
-    if best_view:
-        down, across = (np.linspace(-1, 1, count) * count for count in sensor.shape)
-        radius2 = np.add.outer(down**2, across**2)
-        weights *= np.exp(-best_view * radius2 / radius2.max())
-    return field, weights.astype(np.float32)
+    return field, (lit * feather(sensor)).astype(np.float32)
 
 
 def feather(sensor: Sensor) -> np.ndarray:
@@ -143,13 +113,16 @@ def _fade(depth: np.ndarray, width: float) -> np.ndarray:
     return np.maximum(share**2 * (3 - 2 * share), LEAST_FEATHER).astype(np.float32)
 
 
-def _row_weights(sensor: Sensor) -> tuple[np.ndarray, np.ndarray]:
-    """A sonar's rows count by their samples for each area; and each beam fades in from a row."""
+def _row_weights(sensor: Sensor, lasting: float) -> tuple[np.ndarray, np.ndarray]:
+    """A sonar's rows count by their samples for each area; and each beam fades in from a row.
+
+    Lasting speckle changes the more slowly the further away it is, so far rows hold fewer looks.
+    """
     count = sensor.shape[0]
     if not isinstance(sensor, Polar):
         return np.ones(count, np.float32), np.full(sensor.shape[1], -np.inf, np.float32)
     slant = sensor.start + sensor.step * np.arange(count)
-    density = slant[count // 2] / np.maximum(slant, slant[-1] / 4)
+    density = (slant[count // 2] / np.maximum(slant, slant[-1] / 4)) ** (1 + 2 * lasting)
     first = sensor.first_rows - (0 if sensor.altitude else np.inf)
     return density.astype(np.float32), first.astype(np.float32)
 

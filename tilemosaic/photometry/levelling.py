@@ -157,6 +157,8 @@ class _Fit:
         exposure *= _significance(np.square(exposure[seen]).mean(axis=0), errors)
         errors = variance / np.maximum(self.cell_weight.max(axis=1), 1e-30)
         shading = shading * _significance(shading.var(axis=1), errors)[:, None]
+        if self.crossing.any():  # the part of a jump that the exposures had taken is gone with them
+            gain = self._gains(self.values - shading[self.setting] - exposure @ _TERMS, gain)
         return _filled(shading, self.cell_weight), exposure, gain[:, 0]
 
     def _seen_by_others(self, label: np.ndarray, weight: np.ndarray) -> np.ndarray:

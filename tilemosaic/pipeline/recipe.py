@@ -6,13 +6,15 @@ its tasks at once and keeps receipts; the lazy calls hand the same tasks to Dask
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
 
 from tilemosaic.errors import InputError
-from tilemosaic.fusion.weighing import Blend
+from tilemosaic.fusion.blend import Blend
+from tilemosaic.fusion.roles import ROLE, group_size, roles_of, witnesses_among
+from tilemosaic.fusion.views import Role
 from tilemosaic.geometry.footprints import Footprints
 from tilemosaic.geometry.grid import Grid, Lattice, Window
 from tilemosaic.geometry.matrices import jacobian
@@ -21,8 +23,9 @@ from tilemosaic.photometry.light import Lighting
 from tilemosaic.pipeline.execution.batches import evenly_spaced
 from tilemosaic.pipeline.execution.work import Work
 from tilemosaic.pipeline.plan import Plan
-from tilemosaic.pipeline.scene import Scene, footprints_of, placed_part
+from tilemosaic.pipeline.scene import Scene, footprints_of, placed_part, places_of
 from tilemosaic.pipeline.settings import Settings
+from tilemosaic.pipeline.stages.agreement import measure_blend
 from tilemosaic.pipeline.stages.light.exposure import Exposures, Results
 from tilemosaic.readers.frames import Frames
 
@@ -38,19 +41,42 @@ class Recipe:
     exposures: Exposures
     blend: Blend
     sample: dict[Window, np.ndarray]  # a few well-seen windows, with the frames that touch them
+    roles: np.ndarray  # a `ROLE` for each frame
+    witness: np.ndarray  # whether each frame helps to form the consensus
 
     @classmethod
     def of(cls, work: Work, plan: Plan, exposures: Exposures, settings: Settings) -> Self:
         first, lattice = exposures.calibrations[0], plan.grid.lattice
         footprints = footprints_of(first.sample.frames, first.sample.poses)
         sample = _sample_windows(footprints.moved(lattice.from_map), lattice)
-        return cls(plan, exposures, first.blend(settings.blend, lattice), sample)
+        count = len(exposures.frames)
+        roles, witness = np.array([Role()], ROLE).repeat(count), np.zeros(count, bool)
+        draft = cls(plan, exposures, Blend(), sample, roles.copy(), witness.copy())
+        blend = measure_blend(work, first, draft.sample_scenes(work), settings)
+        viewpoints, middles = places_of(exposures.frames, exposures.poses, lattice)
+        for part in exposures.calibrations:  # each by itself, so that a later one changes nothing
+            own, size = part.sample.own, group_size(part.sample.depth, blend)
+            roles[own] = roles_of(viewpoints[own], middles[own], size, blend)
+            roles["group"][own] += part.sample.first
+            witness[own] = witnesses_among(middles[own], blend)
+        return cls(plan, exposures, blend, sample, roles, witness)
+
+    @cached_property
+    def tiles(self) -> dict[Window, np.ndarray]:
+        """The frames that have a say in each occupied tile."""
+        if not self.blend.margin:
+            return self.plan.tiles
+        footprints = footprints_of(self.exposures.frames, self.exposures.poses)
+        grid = self.plan.grid
+        near = footprints.moved(grid.lattice.from_map).by_tile(grid, self.blend.margin)
+        return {tile: near[tile] for tile in self.plan.tiles}
 
     def scene(self, positions: np.ndarray) -> Callable[[Results], Scene]:
         """Some frames, once the results of their blocks of exposures are given."""
         placed = placed_part(self.exposures.frames, self.exposures.poses, positions)
-        lighting = self.exposures.lighting_of(positions)
-        return partial(_scene, *placed, self.plan.grid.lattice, lighting)
+        rows = {"roles": self.roles[positions], "witness": self.witness[positions]}
+        unlit = partial(Scene, *placed, self.plan.grid.lattice, **rows)
+        return partial(_lit, unlit, self.exposures.lighting_of(positions))
 
     def scenes(self, work: Work, groups: Sequence[np.ndarray]) -> list[Scene]:
         """A scene for each group of frames, whose exposures are found now if need be."""
@@ -79,14 +105,10 @@ def looking(frames: Frames, poses: Poses, look: float | None, new: int) -> Poses
     return kept
 
 
-def _scene(
-    frames: Frames,
-    poses: Poses,
-    lattice: Lattice,
-    lighting: Callable[[Results], Lighting],
-    results: Results,
+def _lit(
+    unlit: Callable[[Lighting], Scene], lighting: Callable[[Results], Lighting], results: Results
 ) -> Scene:
-    return Scene(frames, poses, lattice, lighting(results))
+    return unlit(lighting(results))
 
 
 def _sample_windows(footprints: Footprints, lattice: Lattice) -> dict[Window, np.ndarray]:

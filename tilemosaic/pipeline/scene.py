@@ -1,17 +1,19 @@
 """Placed frames, in the form that a task is sent."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from tilemosaic.fusion.accumulation import View
+from tilemosaic.fusion.views import Role, View
 from tilemosaic.geometry.footprints import Footprints
 from tilemosaic.geometry.grid import Lattice, Window
+from tilemosaic.geometry.matrices import project
 from tilemosaic.geometry.poses import Poses
 from tilemosaic.photometry.light import Lighting
 from tilemosaic.readers.frames import Frames
+from tilemosaic.store.receipts import fingerprint
 
 SURFACE_MARGIN = 0.25  # of a footprint: the kernel works on whole runs of pixels, past its outline
 
@@ -24,6 +26,8 @@ class Scene(Sequence[View]):
     poses: Poses
     lattice: Lattice
     lighting: Lighting
+    roles: np.ndarray  # a `ROLE` for each frame
+    witness: np.ndarray  # whether each frame helps to form the consensus
 
     def __len__(self) -> int:
         return len(self.frames)
@@ -31,11 +35,26 @@ class Scene(Sequence[View]):
     def __getitem__(self, position: int) -> View:  # type: ignore[override]
         frame = self.frames[position]
         projection = self.poses.projection(position, frame.sensor).moved(self.lattice.from_map)
-        return View(frame, projection, self.lighting[position])
+        return View(frame, projection, self.lighting[position], Role(*self.roles.item(position)))
 
     def take(self, positions: np.ndarray) -> Self:
         frames, poses = placed_part(self.frames, self.poses, positions)
-        return type(self)(frames, poses, self.lattice, self.lighting.take(positions))
+        return type(self)(
+            frames,
+            poses,
+            self.lattice,
+            self.lighting.take(positions),
+            self.roles[positions],
+            self.witness[positions],
+        )
+
+    @property
+    def bands(self) -> int:
+        return self.frames.sensors[0].bands
+
+    @property
+    def witnesses(self) -> Iterator[View]:
+        return map(self.__getitem__, np.flatnonzero(self.witness).tolist())
 
 
 def placed_part(frames: Frames, poses: Poses, positions: np.ndarray) -> tuple[Frames, Poses]:
@@ -62,3 +81,32 @@ def footprints_of(frames: Frames, poses: Poses) -> Footprints:
     """On the map."""
     columns = frames.table["sensor"], poses.altitude, poses.transform, poses.overhang
     return Footprints(frames.sensors, *columns)
+
+
+def places_of(frames: Frames, poses: Poses, lattice: Lattice) -> tuple[np.ndarray, np.ndarray]:
+    """Each frame's viewpoint (frames, 3) and its middle (frames, 2), in the lattice's pixels."""
+    marks = np.array(
+        [
+            (each.nadir, each.to_plane((each.shape[1] - 1) / 2, (each.shape[0] - 1) / 2))
+            for each in frames.sensors
+        ]
+    )
+    on_map = project(poses.transform, marks[frames.table["sensor"]])
+    level = np.column_stack([on_map[:, 0], np.zeros(len(poses))])
+    viewpoints = np.where(np.isnan(poses.position), level, poses.position) / lattice.pixel
+    return viewpoints, project(lattice.from_map, on_map[:, 1])
+
+
+def frame_columns(scene: Scene) -> tuple[np.ndarray, ...]:
+    """Arrays with a row for each frame, which hold all that it brings to a sum."""
+    lighting = scene.lighting
+    shadings = np.array([fingerprint(*vars(each).values()) for each in lighting.shadings], "S8")
+    light = shadings[lighting.shading], lighting.exposure, lighting.trust
+    return scene.frames.digests(), scene.poses.geometry, *light, scene.roles, scene.witness
+
+
+def sample_fingerprint(sample: Sequence[tuple[Window, Scene]]) -> list[str]:
+    return [
+        fingerprint(window, *frame_columns(scene), *surface_under(scene, window))
+        for window, scene in sample
+    ]

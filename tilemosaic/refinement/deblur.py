@@ -7,6 +7,7 @@ same filter about another prior mean (the additive half-quadratic scheme of Gema
 
 from functools import lru_cache
 
+import cv2
 import numpy as np
 from scipy import fft
 
@@ -16,6 +17,7 @@ from tilemosaic.geometry.grid import Window
 from tilemosaic.refinement.blocks import Blocks, find_blocks, taper
 from tilemosaic.refinement.colour import to_bands, to_components
 from tilemosaic.refinement.parameters import DIAGONAL, Parameters
+from tilemosaic.refinement.rim import calmed
 from tilemosaic.refinement.spectra import curvature, frequencies, stacked_spectra
 from tilemosaic.refinement.wiener import alias_power, noise_power, noise_to_scene
 
@@ -29,6 +31,8 @@ def deblur(
     fused: np.ndarray, sums: Sums, window: Window, parameters: Parameters, *, halo: int
 ) -> np.ndarray:
     """Restore `fused` (bands, rows, columns), the ratio of a window's sums, inside a halo."""
+    if parameters.speckled:
+        fused = calmed(fused, sums, parameters.variance)
     components = to_components(fused, len(parameters.noise))
     change = np.zeros_like(components)
     core = Window(0, 0, *window.shape).padded(-halo)
@@ -36,7 +40,17 @@ def deblur(
         blocks.add(_changes(blocks.cut(components), blocks, parameters), change)
     change *= parameters.confidence
     restored = fused + to_bands(change, len(fused))
+    if parameters.speckled:
+        _within_neighbours(restored, fused, parameters.side // 8)
     return np.maximum(restored, np.minimum(fused, 0)) if parameters.non_negative else restored
+
+
+def _within_neighbours(restored: np.ndarray, fused: np.ndarray, reach: int) -> None:
+    """Clip to the range of the fused values nearby, so that a bright echo gets no dark ring."""
+    square = np.ones((2 * reach + 1, 2 * reach + 1), np.uint8)
+    for band, plain in zip(restored, fused, strict=True):
+        np.maximum(band, cv2.erode(cv2.patchNaNs(plain.copy(), 1e30), square), out=band)
+        np.minimum(band, cv2.dilate(cv2.patchNaNs(plain.copy(), -1e30), square), out=band)
 
 
 def _changes(stack: np.ndarray, blocks: Blocks, parameters: Parameters) -> np.ndarray:
@@ -49,7 +63,9 @@ def _changes(stack: np.ndarray, blocks: Blocks, parameters: Parameters) -> np.nd
         unit = abs(before).max(axis=(1, 2), keepdims=True) + np.float32(1e-15)
         data = fft.rfft2(before / unit)
         noise = np.clip(noise_power(blocks, spectra, component, parameters) / unit**2, 1e-12, 1e6)
-        prior = noise_to_scene(blocks.periodogram(data), noise, aliases, spectra)
+        prior = noise_to_scene(
+            blocks.periodogram(data), noise, aliases, spectra, parameters.wariness
+        )
         data *= spectra.transfer
         estimate = data * (1 / (passed + prior))
         if component == 0:  # colour differences hold too little detail to repay more work

@@ -8,9 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tilemosaic.fusion.accumulation import Accumulator, View, accumulate, merging
+from tilemosaic.fusion.accumulation import accumulate
+from tilemosaic.fusion.blend import Blend
+from tilemosaic.fusion.consensus import consensus_of
+from tilemosaic.fusion.roles import roles_of
 from tilemosaic.fusion.sums import CELL, Cell, Sums
-from tilemosaic.fusion.weighing import Blend
+from tilemosaic.fusion.views import Role, View, merging
 from tilemosaic.geometry.grid import Window
 from tilemosaic.geometry.sensor import Polar, Sensor
 from tilemosaic.refinement.patches import Patch
@@ -25,7 +28,7 @@ class Traits:
     """Of the sensor and its frames. All fields are plain JSON values."""
 
     acoustic: bool = False
-    beams: bool = False  # the samples are a sonar's own, and not a rendered picture's
+    beams: bool = False  # the PSF is that of a sonar's beams and pulse
     eight_bit: bool = False
     non_negative: bool = False  # the values are intensities
     merged: bool = False  # samples are finer than pixels, so fusion averages them first
@@ -33,6 +36,8 @@ class Traits:
     bell: Sequence[float] = (1.0,)  # these three are as in `Parameters`
     aliasing: float = 1.0
     stillness: float = 0.0
+    lasting: bool = False  # frames share their speckle
+    grain: float = 1.0  # samples along a resolution cell, which is what `Parameters` count in
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,12 +75,14 @@ def gather_evidence(
     views = [view for _, each in read for view in each]
     traits = Traits(
         sensor.acoustic,
-        isinstance(sensor, Polar),
+        isinstance(sensor, Polar) or max(blend.grain) > 1,
         any(view.frame.samples.dtype == np.uint8 for view in views),
         not sensor.decibels and not any((view.frame.samples < 0).any() for view in views),
         any(merging(view) != (1, 1) for view in views[:1]),
         bool(blend.best_view) and not sensor.acoustic,
         *sampling_of(read, blend),
+        lasting=blend.lasting > 0,
+        grain=float(np.sqrt(np.prod(blend.grain))),
     )
     corners = np.array([window[:2] for window, _ in read], np.int64).reshape(-1, 2)
     return Evidence(traits, corners, sums, cells)
@@ -89,8 +96,27 @@ def _some_of(views: Sequence[View], sensor: Sensor) -> list[View]:
 
 
 def _fused(window: Window, views: list[View], blend: Blend, bands: int) -> list[Sums]:
-    halves = [accumulate([window], views[k::2], blend, bands)[0] for k in range(2)]
-    both = Accumulator.empty(window, bands)
-    for half in halves:
-        both.merge(half)
+    """The sums of all the views, and of two halves of them."""
+    consensus = consensus_of(window, views[::2], blend, bands) if blend.scatter else None
+    # Neighbours share their speckle if it lasts, so the halves then take turns in long runs.
+    turn = np.arange(len(views)) * (4 if blend.lasting and len(views) > 4 else len(views))
+    half = turn // max(len(views), 1) % 2
+    subsets = [[view for view, own in zip(views, half, strict=True) if own == k] for k in (0, 1)]
+    halves = [accumulate(window, _alone(each, blend), blend, bands, consensus) for each in subsets]
+    both = accumulate(
+        window, _alone(views, blend) if blend.lasting else [], blend, bands, consensus
+    )
+    for each in [] if blend.lasting else halves:
+        both.merge(each.arrays)
     return [each.finish(blend) for each in (both, *halves)]
+
+
+def _alone(views: list[View], blend: Blend) -> list[View]:
+    """The views as they count if there are no others."""
+    if not views:
+        return []
+    viewpoints = np.array([view.viewpoint for view in views])
+    roles = roles_of(viewpoints, np.array([view.middle for view in views]), 1, blend)
+    return [
+        view._replace(role=Role(*role)) for view, role in zip(views, roles.tolist(), strict=True)
+    ]

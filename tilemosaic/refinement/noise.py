@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tilemosaic.fusion.sums import CELL
+from tilemosaic.fusion.sums import CELL, Cell
 from tilemosaic.refinement.blocks import cell_shares
 from tilemosaic.refinement.evidence import Traits
 from tilemosaic.refinement.parameters import Parameters
@@ -31,7 +31,7 @@ def with_noise(parameters: Parameters, patches: Sequence[Patch], traits: Traits)
     if traits.parallax:  # parallax is no noise: each view is right
         brightness = _ceiling(patches, parameters, traits)[:1]  # the colours can stay as they are
         return _with_table(parameters, PARALLAX_TRUST * brightness)
-    table = _between_halves(patches, parameters)
+    table = _between_halves(patches, parameters, traits.lasting)
     if table is None:
         table = _ceiling(patches, parameters, traits) * _lone_trust(parameters, traits)
     elif parameters.aliasing < EVEN_SAMPLING:
@@ -57,9 +57,11 @@ def _lone_trust(parameters: Parameters, traits: Traits) -> float:
     return 0 if on_the_lattice else LONE_TRUST
 
 
-def _between_halves(patches: Sequence[Patch], parameters: Parameters) -> np.ndarray | None:
+def _between_halves(
+    patches: Sequence[Patch], parameters: Parameters, lasting: bool
+) -> np.ndarray | None:
     """The variance (component, knot), or None if the halves hardly overlap."""
-    tables = [table for patch in patches for table in _differences(patch, parameters)]
+    tables = [table for patch in patches for table in _differences(patch, parameters, lasting)]
     if not np.isfinite(tables).any():
         return None
     # The median passes over the few blocks that hold something that moves.
@@ -68,10 +70,10 @@ def _between_halves(patches: Sequence[Patch], parameters: Parameters) -> np.ndar
     return np.array([np.interp(NOISE_KNOTS, NOISE_KNOTS[known], row[known]) for row in table])
 
 
-def _differences(patch: Patch, parameters: Parameters) -> np.ndarray:
+def _differences(patch: Patch, parameters: Parameters, lasting: bool) -> np.ndarray:
     """The variance (block, component, knot); NaN at knots that the lattice cannot hold."""
     even, odd = patch.first_half, patch.second_half
-    share = (cell_shares(even)[1] + cell_shares(odd)[1]).repeat(CELL, axis=0).repeat(CELL, axis=1)
+    share = _share_of_difference(patch, lasting).repeat(CELL, axis=0).repeat(CELL, axis=1)
     difference = (divide(even) - divide(odd)) / np.sqrt(share, dtype=np.float32)
     overlap = replace(patch.sums, weight=patch.sums.weight * np.isfinite(difference[0]))
     blocks = fullest_blocks(overlap, parameters.side)
@@ -84,6 +86,18 @@ def _differences(patch: Patch, parameters: Parameters) -> np.ndarray:
         for power in (spectra.noise, *power_in(blocks, difference))
     )
     return np.stack(found / np.where(expected > 0, expected, np.nan), axis=1)
+
+
+def _share_of_difference(patch: Patch, lasting: bool) -> np.ndarray:
+    """For each cell, the noise variance of the difference of the halves, over a sample's."""
+    whole, first, second = (cell_shares(sums)[1] for sums in patch[1:])
+    if not lasting:
+        return first + second
+    # What the halves have in common shows in the variance of the whole.
+    one, other = (sums.cells[Cell.WEIGHT].astype(float) + 1e-30 for sums in patch[2:])
+    part = np.clip(one / (one + other), 0.01, 0.99)
+    common = (whole - part**2 * first - (1 - part) ** 2 * second) / (2 * part * (1 - part))
+    return np.maximum(first + second - 2 * np.maximum(common, 0), 0.02 * (first + second))
 
 
 def _ceiling(patches: Sequence[Patch], parameters: Parameters, traits: Traits) -> np.ndarray:

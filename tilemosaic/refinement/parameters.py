@@ -13,7 +13,7 @@ DIAGONAL = 0.5  # the weight of a diagonal neighbour, against 1 for the other fo
 
 @dataclass(frozen=True)
 class Parameters:
-    """All fields are plain JSON values. Lengths are in frame samples unless they say otherwise."""
+    """Plain JSON values. Lengths are in resolution cells, as a rule frame samples."""
 
     method: Method = "none"
 
@@ -22,6 +22,8 @@ class Parameters:
     rounds: int = 3  # of adapting to discontinuities
     confidence: float = 1.0  # the share of the correction that is made
     non_negative: bool = False  # the values are intensities, which sharpening must not take below 0
+    speckled: bool = False  # a sonar's: its thin rim is calmed first, and nothing may overshoot
+    wariness: int = 2  # the power of their clarity by which frequencies count in fitting the scene
     aperture: float = 0.0  # the width of the box that a sample averages over
     psf: float = 0.0  # sigma of the Gaussian blur on top of that
     kept_psf: float = 0.0  # sigma, in pixels, of the blur that the result is to keep
@@ -48,5 +50,5 @@ class Parameters:
     def halo(self) -> int:
         """How many pixels around an aligned tile have a say in it."""
         if self.method == "deblur":
-            return self.side - ALIGNMENT
+            return self.side if self.speckled else self.side - ALIGNMENT
         return 0 if self.method == "none" else ALIGNMENT

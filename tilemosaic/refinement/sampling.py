@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tilemosaic.fusion.accumulation import View, merging
-from tilemosaic.fusion.weighing import Blend
+from tilemosaic.fusion.blend import Blend
+from tilemosaic.fusion.views import View, merging
 from tilemosaic.geometry.grid import Window
 
 STEPS = 24  # of the bell's table; it then holds halves, thirds, quarters and eighths exactly

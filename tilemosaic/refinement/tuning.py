@@ -34,7 +34,10 @@ def choose_parameters(
     parameters = Parameters(
         method,
         side=min(side, SIDES[-2]),
-        rounds=2 if traits.acoustic else 3,  # a third would begin to take speckle for edges
+        # More rounds would begin to take speckle for edges, and the more so if it lasts.
+        rounds=3 - traits.acoustic - traits.lasting,
+        speckled=traits.acoustic,
+        wariness=3 if traits.lasting else 2,  # its spectrum is known less well
         bell=tuple(traits.bell),
         aliasing=traits.aliasing,
         stillness=traits.stillness,
@@ -43,6 +46,7 @@ def choose_parameters(
         parameters = with_noise(with_widest_psf(parameters, traits), patches, traits)
         parameters = with_plausible_psf(parameters, patches, traits)
     else:
+        psf /= traits.grain
         # Along an axis on which fusion merges samples, it is a pixel's blur that is left.
         kept_psf = psf if traits.merged else 0.0
         parameters = replace(parameters, psf=psf, aperture=aperture, kept_psf=kept_psf)

@@ -33,15 +33,15 @@ def alias_power(blocks: Blocks, spectra: Spectra, parameters: Parameters) -> np.
 
 
 def noise_to_scene(
-    power: np.ndarray, noise: np.ndarray, aliases: np.ndarray, spectra: Spectra
+    power: np.ndarray, noise: np.ndarray, aliases: np.ndarray, spectra: Spectra, wariness: int
 ) -> np.ndarray:
     """The Wiener filter's regulariser."""
-    strength = scene_strength(power, noise, aliases, spectra)
+    strength = scene_strength(power, noise, aliases, spectra, wariness)
     return (noise / strength + spectra.doubt + aliases) / spectra.scene
 
 
 def scene_strength(
-    power: np.ndarray, noise: np.ndarray, aliases: np.ndarray, spectra: Spectra
+    power: np.ndarray, noise: np.ndarray, aliases: np.ndarray, spectra: Spectra, wariness: int
 ) -> np.ndarray:
     """The scene's power over `spectra.scene`, from the blocks' own periodograms.
 
@@ -60,7 +60,7 @@ def scene_strength(
     strength = _total(power * start) / _total(model * start)
     for _ in range(FITS):
         clear = clarity(strength)
-        weight = clear**2 * (1.001 - clear) / (1.001 - clear + CROSSOVER)
+        weight = clear ** (wariness - 2) * clear**2 * (1.001 - clear) / (1.001 - clear + CROSSOVER)
         strength = np.maximum(_total(weight * shown) / (_total(weight) + TINY), strength / 30)
     weight = clarity(strength) ** 2
     local = (_nearby(weight * shown) + LAW_BINS * strength) / (_nearby(weight) + LAW_BINS)

@@ -1,4 +1,4 @@
-"""The accumulation kernel: every pixel gathers the four nearest samples of a frame.
+"""The warping kernel: every pixel gathers the four nearest samples of a frame.
 
 Each sample is weighed by a bell of its distance in the sensor's own coordinates. So its footprint
 on the map is as large as its cell (Kim et al. 2008, section IV.B), at a fixed cost for each pixel.
@@ -34,7 +34,7 @@ TENT = (0.0, 0.0, 0.0)  # bilinear: it puts no feature out of place, as registra
 BELL = (1.0, -1.0, -1.0)  # (1 - d^2)^2, close to a Gaussian
 NARROW = (-3.0, 3.0, -1.0)  # (1 - d)^4: it keeps the finest detail, given frames enough to fill in
 
-TINY, HALF = np.float32(1e-30), np.float32(0.5)
+HALF = np.float32(0.5)
 NEIGHBOURS = np.dtype([("west", "u8"), ("east", "u8")])  # two samples, which one instruction copies
 WEIGHT, TOTAL = 4 * RUN, 5 * RUN  # where `_gather` puts them
 CACHED = 1 << 18  # floats that stay in a core's own cache
@@ -68,8 +68,7 @@ def draw(
 ) -> None:
     """Add `Weighted.samples` to float32 `sums` of the window whose first pixel is (`top`, `left`).
 
-    The planes of `sums` are the weight and each band's weighted sum; if there are twice as many,
-    the frame's squared weight and each band's weighted square follow. `heights` are those of the
+    The planes of `sums` are the weight and each band's weighted sum. `heights` are those of the
     window's pixels, or `NO_HEIGHTS`. The window's width is a multiple of `ALIGNMENT`. A pixel gets
     the same bits whatever window it is in.
     """
@@ -100,7 +99,7 @@ def draw(
                     prefetch(flat, 2 * (band * cell_count + cells[i] + ahead))
                 _fetch(pairs, band * cell_count, columns, count, cells, fetched)
                 _gather(taps, count, shares)
-                _add(shares, count, band, bands, sums, y, x)
+                _add(shares, count, band, sums, y, x)
 
 
 @compiled
@@ -163,18 +162,10 @@ def _gather(taps: np.ndarray, count: int, shares: np.ndarray) -> None:
 
 
 @compiled
-def _add(
-    gathered: np.ndarray, count: int, band: int, bands: int, sums: np.ndarray, y: int, x: int
-) -> None:
+def _add(gathered: np.ndarray, count: int, band: int, sums: np.ndarray, y: int, x: int) -> None:
     """The bands share their weights. Unsigned indices need no check for a negative one."""
-    row, squares = np.uint64(y), len(sums) > 1 + bands
+    row = np.uint64(y)
     for i in range(count if band == 0 else 0):
         sums[0, row, np.uint64(x + i)] += gathered[WEIGHT + i]
     for i in range(count):
         sums[np.uint64(1 + band), row, np.uint64(x + i)] += gathered[TOTAL + i]
-    for i in range(count if squares and band == 0 else 0):
-        sums[np.uint64(1 + bands), row, np.uint64(x + i)] += gathered[WEIGHT + i] ** 2
-    for i in range(count if squares else 0):
-        total = gathered[TOTAL + i]
-        square = total / max(gathered[WEIGHT + i], TINY) * total
-        sums[np.uint64(2 + bands + band), row, np.uint64(x + i)] += square

@@ -8,8 +8,8 @@ import dask.array as da
 import numpy as np
 from dask.task_spec import DataNode, List, Task, TaskRef
 
+from tilemosaic.fusion.blend import Blend
 from tilemosaic.fusion.sums import CELL, Sums
-from tilemosaic.fusion.weighing import Blend
 from tilemosaic.geometry.grid import Grid, Window
 from tilemosaic.pipeline.execution.graphs import Graph, tiled_array
 from tilemosaic.pipeline.recipe import Recipe
@@ -50,7 +50,7 @@ def _exposure_task(exposures: Exposures, key: Any, block: int) -> Task:
 
 
 def _sums_task(recipe: Recipe, tiles: list[Window], lights: Graph, key: Any, index: int) -> Task:
-    frames = recipe.plan.tiles[tiles[index]]
+    frames = recipe.tiles[tiles[index]]
     blocks = recipe.exposures.blocks_of(frames)
     fuse = partial(_sum_tile, tiles[index], recipe.scene(frames), recipe.blend, blocks)
     return Task(key, fuse, List(*(TaskRef(lights.key(block)) for block in blocks)))
@@ -63,8 +63,7 @@ def _sum_tile(
     blocks: list[int],
     results: list[Arrays],
 ) -> Sums:
-    views = scene(dict(zip(blocks, results, strict=True)))
-    return sum_tiles([tile], views, blend, views.frames.sensors[0].bands)[0]
+    return next(sum_tiles([tile], scene(dict(zip(blocks, results, strict=True))), blend))
 
 
 def _field_task(keys: dict[tuple[int, int], Any], name: str, row: int, column: int) -> Task | None:

@@ -1,18 +1,17 @@
 """The refinement stage. A task reads a block of sums with its halo, and writes its mosaic."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple
 from functools import partial, reduce
 
 import numpy as np
 
+from tilemosaic.fusion.blend import Blend
 from tilemosaic.fusion.sums import Sums
-from tilemosaic.fusion.weighing import Blend
 from tilemosaic.geometry.grid import Window
 from tilemosaic.pipeline.execution.work import Work
 from tilemosaic.pipeline.plan import BLOCK, Plan
 from tilemosaic.pipeline.recipe import Recipe
-from tilemosaic.pipeline.scene import Scene, surface_under
+from tilemosaic.pipeline.scene import Scene, sample_fingerprint
 from tilemosaic.pipeline.settings import Settings
 from tilemosaic.pipeline.stages.accumulate import read_sums
 from tilemosaic.refinement.refine import Method, Parameters, refine
@@ -28,12 +27,7 @@ def tune(work: Work, recipe: Recipe, settings: Settings) -> Parameters:
     if settings.refine == "none":
         return Parameters()
     sample, psf = recipe.sample_scenes(work), settings.psf or recipe.exposures.frames.psf
-    inputs = [
-        (window, scene.frames.digests(), scene.poses.geometry, *surface_under(scene, window))
-        for window, scene in sample
-    ]
-    given = settings.refine, psf, astuple(recipe.blend)
-    name = fingerprint(given, *(part for each in inputs for part in each))
+    name = fingerprint(settings.refine, psf, recipe.blend, sample_fingerprint(sample))
     task = partial(_chosen, settings.refine, sample, recipe.blend, psf)
     return from_arrays(Parameters, work.run_one("tuning", name, task))
 

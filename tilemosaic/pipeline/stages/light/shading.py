@@ -7,9 +7,6 @@ from typing import Self
 import numpy as np
 
 from tilemosaic.errors import InputError
-from tilemosaic.fusion.weighing import Blend, Rule, bell_for
-from tilemosaic.geometry.grid import Lattice
-from tilemosaic.geometry.matrices import zoom_of
 from tilemosaic.geometry.poses import Poses
 from tilemosaic.photometry import thumbnails
 from tilemosaic.photometry.levelling import level
@@ -18,6 +15,7 @@ from tilemosaic.photometry.measurement import LightSamples, find_stripes
 from tilemosaic.photometry.trust import best_view, trust
 from tilemosaic.pipeline.execution.batches import cut, evenly_spaced
 from tilemosaic.pipeline.execution.work import Task, Work
+from tilemosaic.pipeline.scene import placed_part
 from tilemosaic.pipeline.stages.light.gain import find_jumps
 from tilemosaic.pipeline.stages.light.sample import Sample
 from tilemosaic.readers.frames import Frames
@@ -45,26 +43,19 @@ class Calibration:
         smooth = enumerate(self.found["smooth"])
         return tuple(Shading(each, self.found[f"stripes_{index}"]) for index, each in smooth)
 
-    def blend(self, rule: Rule, lattice: Lattice) -> Blend:
-        sample = self.sample
-        zoom = np.median(zoom_of(sample.poses.transform[sample.positions])) / lattice.pixel
-        bell = bell_for(sample.frames.sensors[0], zoom, sample.depth)
-        level, noise, best = (float(self.found[name]) for name in ("level", "noise", "best_view"))
-        return Blend(rule, level, noise, best, bell)
-
 
 def _calibrate(work: Work, sample: Sample) -> Arrays:
-    frames, poses, pairs = sample.frames, sample.poses.transform, sample.overlapping_pairs()
-    to_second = np.linalg.solve(poses[pairs[:, 1]], poses[pairs[:, 0]])
+    frames, pairs = sample.frames, sample.overlapping_pairs()
     chosen, count = sample.positions, STRIPE_FRAMES if frames.sensors[0].acoustic else 0
     setting = sample.setting[chosen]
     striped = [evenly_spaced(chosen[setting == each], count) for each in range(setting.max() + 1)]
-    noisy, paired = frames.take(evenly_spaced(chosen, NOISE_FRAMES)), frames.take(pairs.ravel())
+    noisy = frames.take(evenly_spaced(chosen, NOISE_FRAMES))
+    paired = [placed_part(frames, sample.poses, np.sort(pair)) for pair in pairs]
     texture, stripes, *glimpses = _results(
         work,
         sample.fingerprint,
         [
-            partial(_texture, noisy, paired, to_second),
+            partial(_texture, noisy, paired),
             partial(_stripes, [frames.take(group) for group in striped]),
             *_glimpse_tasks(sample, chosen),
         ],
@@ -108,8 +99,11 @@ def _glimpse(frames: Frames, poses: np.ndarray) -> Arrays:
     return vars(LightSamples.of(frames, poses))
 
 
-def _texture(some: Frames, paired: Frames, to_second: np.ndarray) -> Arrays:
-    pairs = ((paired[2 * i], paired[2 * i + 1], matrix) for i, matrix in enumerate(to_second))
+def _texture(some: Frames, paired: list[tuple[Frames, Poses]]) -> Arrays:
+    pairs = (
+        [(frame, poses.projection(i, frame.sensor)) for i, frame in enumerate(frames)]
+        for frames, poses in paired
+    )
     return {"noise": np.array(thumbnails.noise(some)), "best_view": np.array(best_view(pairs))}
 
 

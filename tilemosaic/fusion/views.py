@@ -1,0 +1,87 @@
+"""Placed frames, and warping them on to the lattice. Summing them is `accumulation`'s job."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tilemosaic.fusion.blend import Blend
+from tilemosaic.fusion.weighing import weigh
+from tilemosaic.geometry.frame import Frame
+from tilemosaic.geometry.grid import Window
+from tilemosaic.geometry.matrices import project
+from tilemosaic.geometry.projection import Projection
+from tilemosaic.photometry.light import Light
+from tilemosaic.warp.heights import Heights
+from tilemosaic.warp.resample import draw
+from tilemosaic.warp.samples import reduce
+from tilemosaic.warp.scanline import Warp, warp_of
+
+
+class Role(NamedTuple):
+    """A frame's place among the others. Variances are in units of one frame's.
+
+    A group is a short run of frames that are summed first, and then judged as one.
+    """
+
+    group: int = -1  # the same for all its frames; -1 is a group of its own
+    weight: float = 1.0  # below 1 where other frames repeat this one's speckle
+    variance: float = 1.0  # of the group's mean
+    covariance: float = 1.0  # of that mean with those of all groups, itself included, added up
+    x: float = np.nan  # the middle of the group, on the lattice
+    y: float = np.nan
+
+
+class View(NamedTuple):
+    """A frame with all that is needed to add it."""
+
+    frame: Frame
+    projection: Projection  # from lattice (column, row)
+    light: Light
+    role: Role = Role()
+
+    @property
+    def middle(self) -> tuple[float, float]:
+        """Of the frame's group, on the lattice."""
+        if self.role.group >= 0:
+            return self.role.x, self.role.y
+        rows, columns = self.frame.sensor.shape
+        middle = self.frame.sensor.to_plane([(columns - 1) / 2], [(rows - 1) / 2])
+        x, y = project(self.projection.pose, middle)[0].tolist()
+        return x, y
+
+    @property
+    def viewpoint(self) -> np.ndarray:
+        """Where the sensor is, in pixels; its height is 0 unless the pose has three dimensions."""
+        projection = self.projection
+        if projection.viewpoint is None:
+            return np.append(project(projection.pose, np.array([projection.sensor.nadir]))[0], 0)
+        return projection.viewpoint.position / abs(projection.to_map[0, 0])
+
+
+def prepare(view: View, blend: Blend) -> tuple[np.ndarray, Warp]:
+    """A frame's `Weighted.samples`, and the warp to them."""
+    merged = merging(view)
+    frame = weigh(view.frame, view.light, blend, view.role.weight)
+    frame = reduce(frame, view.frame.sensor, *merged)
+    return frame.samples, warp_of(view.projection.reduced(*merged))
+
+
+def warped(view: View, window: Window, blend: Blend, heights: Heights) -> np.ndarray:
+    """One view alone in a window: its weight, and each band's weighted values less the level."""
+    samples, warp = prepare(view, blend)
+    planes = np.zeros((1 + len(samples), *window.shape), np.float32)
+    under = heights.under(window, view.projection)
+    draw(samples, warp, window.top, window.left, blend.bell, under, planes)
+    return planes
+
+
+def merging(view: View) -> tuple[int, int]:
+    """The rows and columns of samples that are merged, so that coarse pixels use them all."""
+    (a, b, c), (d, e, f), (g, h, i) = view.projection.pose.tolist()
+    zoom = abs((a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g)) / i**3) ** 0.5
+    sensor = view.frame.sensor
+    rows, columns = (
+        max(min(int(1 / (step * zoom) + 0.3), count // 2), 1)
+        for step, count in zip(sensor.spacing, sensor.shape, strict=True)
+    )
+    return rows, columns

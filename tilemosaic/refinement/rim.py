@@ -1,0 +1,45 @@
+"""Calming pixels that far fewer frames saw than their neighbours, as at the mosaic's rim.
+
+A block's filter takes its noise to be even, and would sharpen theirs into a ragged fringe.
+"""
+
+import cv2
+import numpy as np
+
+from tilemosaic.fusion.sums import CELL, Sums
+from tilemosaic.refinement.icm import samples_in
+
+EVEN = 1.3  # a pixel with this many times less weight than its neighbourhood is left as it is
+TINY = np.float32(1e-30)
+
+
+def calmed(fused: np.ndarray, sums: Sums, variance: float) -> np.ndarray:
+    """Draw each pixel towards its neighbourhood's mean, by as much as it is noisier than that.
+
+    `variance` is that of one sample. A pixel depends on the two cells around its own.
+    """
+    weight = sums.weight
+    total = np.maximum(_nearby(weight), TINY)
+    usual = _enlarged(_nearby(weight * weight) / total)
+    samples = np.maximum(samples_in(sums), 1)
+    excess = np.maximum(usual / (EVEN * weight + 1e-6 * usual + TINY) - 1, 0) * (
+        np.float32(variance) / samples
+    )
+    result = fused.copy()
+    for band in result:
+        values = np.nan_to_num(band)
+        weighted = weight * values
+        mean = _nearby(weighted) / total
+        detail = np.maximum(_nearby(weighted * values) / total - mean**2, 0)
+        band += excess / (excess + _enlarged(detail) + TINY) * (_enlarged(mean) - values)
+    return result
+
+
+def _nearby(plane: np.ndarray) -> np.ndarray:
+    """For each cell, the mean over 3 x 3 cells."""
+    cells = cv2.resize(plane, None, fx=1 / CELL, fy=1 / CELL, interpolation=cv2.INTER_AREA)
+    return cv2.sepFilter2D(cells, -1, *[np.float32([0.3, 0.4, 0.3])] * 2)
+
+
+def _enlarged(cells: np.ndarray) -> np.ndarray:
+    return cv2.resize(cells, None, fx=CELL, fy=CELL)
