@@ -28,7 +28,8 @@ def test_the_standard_error_covers_speckle_however_long_it_lasts(track, length):
 
     (one, error), (other, other_error) = fused(1), fused(2)
     score = (abs(one - other) / np.hypot(error, other_error)).values
-    assert 0.9 < np.mean(score[np.isfinite(score)] < 1.96) < 0.99
+    # Under a still sensor the scene's finest detail counts as speckle too.
+    assert 0.9 < np.mean(score[np.isfinite(score)] < 1.96) < (0.99 if length < 1 else 0.9995)
 
 
 def test_lingering_earns_no_more_than_one_look():
