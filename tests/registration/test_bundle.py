@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from scipy.spatial.transform import Rotation
+from skimage.transform import SimilarityTransform
 
 import tilemosaic
 from tilemosaic import simulate
@@ -155,13 +156,11 @@ def rough():
 
 def errors_of(survey, poses):
     """Of the map, in metres: where the cameras are, and the heights under them."""
-    found, true = poses.position[:, :2] @ (1, 1j if poses.metric else -1j), survey.position
-    factor, shift = np.polyfit(found, as_complex(true), 1)
-    heights = abs(factor) * poses.surface.at(poses.position[:, :2])
-    heights -= survey.scene.height(*true[:, :2].T)
-    plane = np.column_stack([true[:, :2], np.ones(len(true))])
-    heights -= plane @ np.linalg.lstsq(plane, heights)[0]
-    return abs(factor * found + shift - as_complex(true)).max(), heights.std()
+    found, true = poses.position * (1, -1, 1), survey.position
+    to_truth = SimilarityTransform.from_estimate(found, true)
+    under = np.column_stack([found[:, :2], poses.surface.at(poses.position[:, :2])])
+    x, y, height = to_truth(under).T
+    return abs(to_truth(found) - true).max(), np.std(height - survey.scene.height(x, y))
 
 
 def test_a_tilted_camera_over_relief_gives_the_true_track_lens_and_heights(rough):
@@ -169,7 +168,9 @@ def test_a_tilted_camera_over_relief_gives_the_true_track_lens_and_heights(rough
     assert max(errors_of(rough, poses)) < 0.04
     assert poses.intrinsics[0, [0, 3]] == pytest.approx((256, -0.08), rel=0.06)
     assert np.linalg.det(poses.rotation) == pytest.approx(-1)  # a map of pixels
-    assert np.array_equal(tilemosaic.register(rough.frames, workers=3).geometry, poses.geometry)
+    again = tilemosaic.register(rough.frames, workers=3)
+    assert np.array_equal(again.geometry, poses.geometry, equal_nan=True)
+    assert np.array_equal(again.surface.height, poses.surface.height)
 
 
 def test_a_level_camera_over_flat_ground_stays_flat():

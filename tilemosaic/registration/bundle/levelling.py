@@ -6,7 +6,8 @@ from scipy.spatial.transform import Rotation
 from tilemosaic.registration.bundle.cameras import Cameras
 from tilemosaic.registration.bundle.priors import REWEIGHTINGS, robust_weights
 
-GROUND_SLOPE = 0.05  # what is expected of it, where nothing else shows the vertical
+# Much surveyed ground is level within this slope, and some is a hillside: the prior is Cauchy's.
+GROUND_SLOPE = 0.005
 INDEPENDENT = 12  # cameras, at most, whose heights or tilts stray independently
 # The least errors of the vertical, in radians, by each kind of evidence.
 BY_HEIGHTS, BY_TURNS, BY_CONTROL = 0.003, 0.01, 0.0005
@@ -18,7 +19,8 @@ def by_heights(cameras: Cameras, depth: np.ndarray) -> Evidence:
     """A vehicle holds its level, or changes it as its `depth` says, given in the space's units."""
     known = np.isfinite(depth) if np.isfinite(depth).sum() > 3 else np.ones(len(depth), bool)
     position = cameras.position[known]
-    design = np.column_stack([position[:, :2], np.ones(len(position))])
+    # A barometer drifts and a tide rises, which from line to line looks just like a tilt.
+    design = np.column_stack([position[:, :2], np.ones(len(position)), np.flatnonzero(known)])
     level = -position[:, 2] - np.nan_to_num(depth[known])
     least = 0.005 * np.median(position[:, 2])
     return _evidence(design, level, least, INDEPENDENT / len(design), BY_HEIGHTS)
@@ -41,9 +43,11 @@ def by_control(points: np.ndarray, heights: np.ndarray, least_error: float) -> E
 
 def levelling(evidence: list[Evidence]) -> np.ndarray:
     """The least rotation that makes the likeliest vertical the z axis."""
-    information = np.eye(2) / GROUND_SLOPE**2 + sum(weight for _, weight in evidence)
-    pull = np.zeros(2) + sum(weight @ tilt for tilt, weight in evidence)
-    vertical = np.append(np.linalg.solve(information, pull), 1)
+    information = np.zeros((2, 2)) + sum(weight for _, weight in evidence)
+    pull, tilt = np.zeros(2) + sum(weight @ tilt for tilt, weight in evidence), np.ones(2)
+    for _ in range(REWEIGHTINGS):
+        tilt = np.linalg.solve(information + 3 * np.eye(2) / (GROUND_SLOPE**2 + tilt @ tilt), pull)
+    vertical = np.append(tilt, 1)
     return Rotation.align_vectors([0, 0, 1], vertical)[0].as_matrix()
 
 

@@ -1,5 +1,7 @@
 """A camera's poses in three dimensions, from the flat ones."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from tilemosaic.geometry.navigation import Control
@@ -24,12 +26,14 @@ def adjust_cameras(
     asked = settings.surface == "relief"
     if settings.surface == "flat" or not (asked or settings.model == "auto"):
         return poses
+    note = "--surface relief had no effect: heights need a camera that moves and sees the ground."
+    unsolved = replace(poses, notes=poses.notes + (note,) * asked)
     if first and np.isnan(poses.position[:first]).all():
-        return poses
+        return unsolved
     marked = np.isin(frames.table["number"], control.mark_frame if control and not first else [])
     keyframes = Keyframes.of(frames, poses, first, marked)
     if len(keyframes.keys) < LEAST_KEYFRAMES or not len(keyframes.pairs[0]):
-        return poses
+        return unsolved
     if not (asked or first or keyframes.show_depth(work)):
         return poses
     from tilemosaic.pipeline.stages.register.cameras.pieces import Survey
@@ -38,5 +42,5 @@ def adjust_cameras(
     survey = Survey(keyframes, fixes, None if first else control)
     pieces = list(survey.pieces(work, always=asked))
     if not pieces:
-        return poses
+        return unsolved
     return mapped(pieces, poses, frames.sensors, frames.table["sensor"], first, relief=asked)

@@ -83,8 +83,14 @@ class Keyframes:
     def show_depth(self, work: Work) -> bool:
         """Whether a few pairs differ by more than a shift, a turn and a zoom."""
         pairs, overlap = self.pairs
-        wide = np.flatnonzero(abs(overlap - 0.6) <= np.quantile(abs(overlap - 0.6), 0.3))
-        pairs = pairs[evenly_spaced(wide, PROBES)]
+        for wanted in 0.6, 1.0:  # the wider pairs show more, but a strong lens may defeat them
+            near = np.flatnonzero(abs(overlap - wanted) <= np.quantile(abs(overlap - wanted), 0.3))
+            errors = self._probed(work, pairs[evenly_spaced(near, PROBES)])
+            if np.isfinite(errors).mean() >= 0.5:
+                break
+        return 3 * np.sum(errors > FLAT) > np.isfinite(errors).sum()
+
+    def _probed(self, work: Work, pairs: np.ndarray) -> np.ndarray:
         frames, guesses = self.keys[pairs], self.guess(pairs)
         digests = self.frames.digests()
         receipts = work.run(
@@ -94,8 +100,7 @@ class Keyframes:
                 _similarity_error, self.frames.take(frames[index]), guesses[index]
             ),
         )
-        errors = np.array([receipt.load()["error"] for receipt in receipts])
-        return 3 * np.sum(errors > FLAT) > np.isfinite(errors).sum()
+        return np.array([receipt.load()["error"] for receipt in receipts])
 
 
 def _similarity_error(frames: Frames, guess: np.ndarray) -> Arrays:
