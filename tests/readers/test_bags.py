@@ -110,3 +110,14 @@ def test_another_bag_as_the_log(bag):
     assert log.heading == pytest.approx(350)
     with pytest.raises(InputError, match="no NavSatFix"):
         read_log(find(bag({"/sonar": PINGS})))
+
+
+def test_the_odometry_of_a_later_dive_is_not_taken_to_share_the_origin(tmp_path):
+    topics = {"/sonar": PINGS, "/odom": [ros.odometry((3, 4, -9), (0, 0, 0))] * 4}
+    paths = [
+        ros.write(tmp_path / f"{n}.bag", topics, clocks=dict.fromkeys(topics, START + n))
+        for n in (0, 5, 3600)
+    ]
+    frames = open_frames(paths)
+    assert np.isfinite(frames.table["easting"]).tolist() == [True] * 8 + [False] * 4
+    assert "3600.bag: its odometry is not used" in frames.notes[0]

@@ -9,6 +9,8 @@ from tilemosaic.errors import InputError
 from tilemosaic.geometry.sensor import Polar
 from tilemosaic.readers.frames import Frames
 
+LONGEST_PAUSE = 60.0  # seconds between two bags, too short for a robot to have been restarted
+
 
 def join(recordings: list[Frames]) -> Frames:
     """The recordings one after another, with their frames numbered through."""
@@ -48,9 +50,27 @@ def harmonised(frames: Frames, dtypes: set[np.dtype]) -> Frames:
     table = frames.table.copy()
     table["sensor"] = merged[table["sensor"]]
     sensors, treatments = zip(*distinct, strict=True)
-    return _at_one_gamma(
-        replace(frames, sensors=sensors, treatments=treatments, table=table, notes=notes)
-    )
+    frames = replace(frames, sensors=sensors, treatments=treatments, table=table, notes=notes)
+    return _from_one_origin(_at_one_gamma(frames))
+
+
+def _from_one_origin(frames: Frames) -> Frames:
+    """Odometry starts anew when a robot does. Keep that of the first recording and its sequels."""
+    table, notes, span = frames.table, frames.notes, None
+    for recording in np.unique(table["recording"][np.isfinite(table["easting"])]):
+        own = table["recording"] == recording
+        first, last = table["time"][own].min(), table["time"][own].max()
+        span = span or (first, last)
+        if span[0] - LONGEST_PAUSE <= last and first <= span[1] + LONGEST_PAUSE:
+            span = min(span[0], first), max(span[1], last)
+            continue
+        for column in "easting", "northing", "heading", "depth":
+            table[column][own] = np.nan
+        notes += (
+            f"{frames.sources[table['source'][own][0]].name}: its odometry is not used, as it may "
+            "have another origin than that of the recordings before it.",
+        )
+    return replace(frames, notes=notes)
 
 
 def _at_one_gamma(frames: Frames) -> Frames:
