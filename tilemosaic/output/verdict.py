@@ -66,10 +66,11 @@ class Pair:
 
 
 def worst_pairs(store: Store) -> tuple[list[Pair], int]:
-    """The head of the table of residuals, and its whole length."""
+    """The head of the table of residuals, and how many pairs were measured."""
     table = store.group("pairs")
     if not table:
         return [], 0
+    told = np.isfinite(table["residual"]) | np.isfinite(table["shift"]) | (table["result"] < 0)
     names = "frames", "kind", "residual", "shift", "result"
     pairs = [
         Pair(
@@ -81,10 +82,10 @@ def worst_pairs(store: Store) -> tuple[list[Pair], int]:
             f"--{'forbid' if kind == 'link' else 'add'}-link {first}:{second}",
         )
         for (first, second), kind, residual, shift, result in zip(
-            *(table[name][:MOST_PAIRS].tolist() for name in names), strict=True
+            *(table[name][told][:MOST_PAIRS].tolist() for name in names), strict=True
         )
     ]
-    return pairs, len(table["kind"])
+    return pairs, int(told.sum())
 
 
 def agreement_squares(store: Store) -> dict[str, np.ndarray]:

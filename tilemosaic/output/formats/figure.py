@@ -27,6 +27,7 @@ MARGIN, HEAD, FOOT, LINE = 0.6, 0.95, 1.25, 0.16  # inches
 TICK_LABELS = 0.45  # inches to the left of the map
 MOST_LISTED = 16  # findings, in two columns; the rest are only numbered on the map
 SLENDEREST = 4  # the frame is widened around a map whose sides differ more than this
+WIDE = 1.3  # width over height, from which a map is larger on a page that lies on its side
 MARK = "#00b7ff"
 STYLE: Any = {"font.size": 8, "text.parse_math": False, "text.usetex": False, "pdf.fonttype": 42}
 
@@ -64,7 +65,7 @@ def _drawn(
     cutout: Cutout, painter: Painter, caption: Caption, findings: Sequence[Finding]
 ) -> Figure:
     rows, columns = cutout.shape
-    width, height = A4[::-1] if columns > rows else A4
+    width, height = A4[::-1] if columns > WIDE * rows else A4
     figure, listed = Figure((width, height)), findings[:MOST_LISTED]
     foot = MARGIN + FOOT + LINE * -(-(len(listed) + (len(findings) > len(listed))) // 2)
     room = np.array([width - 2 * MARGIN - TICK_LABELS, height - HEAD - MARGIN - foot + 0.3])
@@ -124,7 +125,7 @@ def _draw_map(
     axes.set(xlim=(x - half[0], x + half[0]), ylim=(y - half[1], y + half[1]))
     names = ("Easting", "Northing") if caption.crs else "xy"
     for axis, name in zip((axes.xaxis, axes.yaxis), names, strict=True):
-        axis.set_major_locator(matplotlib.ticker.MultipleLocator(round_length(extent.max() / 4)))
+        axis.set_major_locator(matplotlib.ticker.MultipleLocator(round_length(extent.max() / 3)))
         axis.set_major_formatter(lambda value, _: f"{value:.10g}")
         axis.set_label_text(f"{name} ({caption.unit})")
     axes.tick_params("y", labelrotation=90, labelsize=7)
