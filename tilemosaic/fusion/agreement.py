@@ -74,7 +74,9 @@ def with_agreement(
     scatter = _scatter([a.patches - b.patches for a, b in pairs]) or blend.noise
     if sensor.acoustic and sparse and _unrelated(pairs):
         blend = replace(blend, best_view=1.0)
-    return replace(blend, scatter=max(scatter, 1e-3 * abs(blend.level), 1e-15))
+    scatter = max(scatter, 1e-3 * abs(blend.level), 1e-15)
+    # Where sonar views do not agree, each has a pile in another place, and a vote would leave none.
+    return replace(blend, scatter=scatter, reject=not (sensor.acoustic and blend.best_view))
 
 
 def _drawn(

@@ -27,6 +27,7 @@ class Blend:
     patch: int = 4  # the side of the squares in which views are compared; it divides 16
     scatter: float = 0.0  # of a patch's mean from view to view; 0 leaves the views unjudged
     best_view: float = 0.0  # from 0 to 1: how far one view is to dominate everywhere
+    reject: bool = True  # what most views contradict loses its say
     fill_shadows: bool = False  # lit ground wins over a shadow, even if most views have the shadow
 
     @property

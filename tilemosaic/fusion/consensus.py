@@ -26,6 +26,7 @@ SHADOW = 1.5, 3.0  # scatters under the lit ground, between which a median turns
 CONTRAST = 0.15  # of the range of 3 x 3 patches, by which sharper and softer views may differ
 DISCORD = 2.0, 4.0  # witnesses' spreads over the usual, between which the best view takes over
 NEIGHBOURHOOD, SEAM_REACH = 3, 10  # patches over which discord is averaged; and seams give way
+LEAST_SAY = 1e-5  # so that no pixel that was seen is left without a value
 STEEPEST = 400.0  # a view's say falls by e^-this from its middle to its corner, at a full seam
 
 
@@ -54,7 +55,7 @@ def consensus_of(window: Window, witnesses: Iterable[View], blend: Blend, bands:
     usual = blend.scatter + CONTRAST * _ranges(value)
     discord = _smoothed(np.minimum(spread / usual, 2 * DISCORD[1]), NEIGHBOURHOOD)
     local = _step(discord, *DISCORD)
-    strictness = (1 - local) / np.maximum(usual, _smoothed(spread, 1)) ** 2
+    strictness = blend.reject * (1 - local) / np.maximum(usual, _smoothed(spread, 1)) ** 2
     best = np.maximum(local, blend.best_view) ** 2
     shift, nearest = np.zeros((2, *patches.shape), np.float32), np.zeros(patches.shape, np.float32)
     if best.any():
@@ -75,9 +76,18 @@ def _heard(
     heights, coarse = Heights(), replace(blend, bell=BELL)
     for index, view in enumerate(witnesses):
         middles.append(view.middle)
-        moved = view._replace(projection=view.projection.moved(to_patches))
+        # Where one view is to dominate, those far from it in time would only outvote it.
+        early = fading(STEEPEST * (blend.best_view * middles[-1][2] / blend.reach) ** 2)
+        role = view.role._replace(weight=view.role.weight * early)
+        moved = view._replace(projection=view.projection.moved(to_patches), role=role)
         _seat(warped(moved, patches, coarse, heights), index, seats, seated)
-    return seats, seated, np.array(middles).reshape(-1, 2)
+    return seats, seated, np.array(middles).reshape(-1, 3)
+
+
+@compiled
+def fading(exponent: float) -> float:
+    """Like exp(-exponent) at first; its long tail still tells the second best from the third."""
+    return max((1 + exponent / 4) ** -4, LEAST_SAY)
 
 
 @compiled
@@ -189,7 +199,8 @@ def _nearest(
             for seat in range(SEATS):
                 if seats[y, x, seat, 0] > enough:
                     middle = middles[seated[y, x, seat]]
-                    least = min(least, (across - middle[0]) ** 2 + (down - middle[1]) ** 2)
+                    beside = (across - middle[0]) ** 2 + (down - middle[1]) ** 2
+                    least = min(least, beside + middle[2] ** 2)
             nearest[y, x] = least
 
 

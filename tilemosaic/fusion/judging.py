@@ -3,10 +3,9 @@
 import numpy as np
 
 from tilemosaic.compiled import compiled
-from tilemosaic.fusion.consensus import Consensus
+from tilemosaic.fusion.consensus import LEAST_SAY, Consensus, fading
 
 OUTLIER = 3.5  # the mean squared distance over 3 x 3 patches, over the usual, that halves a say
-LEAST_SAY = 1e-5  # so that no pixel that was seen is left without a value
 
 
 @compiled
@@ -15,7 +14,7 @@ def judge(
     spans: np.ndarray,
     corner: tuple[int, int],
     patch: int,
-    middle: tuple[float, float],
+    middle: tuple[float, float, float],
     consensus: Consensus,
     say: np.ndarray,
 ) -> None:
@@ -54,14 +53,8 @@ def judge(
             if steepness:
                 across = (left + column + 0.5) * patch + consensus.shift[0, y, x] - middle[0]
                 down = (top + row + 0.5) * patch + consensus.shift[1, y, x] - middle[1]
-                further = max(across**2 + down**2 - consensus.nearest[y, x], 0)
-                say[row, column] *= _fading(steepness * further)
-
-
-@compiled
-def _fading(exponent: float) -> float:
-    """Like exp(-exponent) at first; its long tail still tells the second best from the third."""
-    return max((1 + exponent / 4) ** -4, LEAST_SAY)
+                further = max(across**2 + down**2 + middle[2] ** 2 - consensus.nearest[y, x], 0)
+                say[row, column] *= fading(steepness * further)
 
 
 @compiled

@@ -16,6 +16,7 @@ ROLE = np.dtype([(name, np.int64 if name == "group" else np.float64) for name in
 GROUPS_DEEP, LARGEST_GROUP = 20, 8  # groups over a pixel that are aimed at; frames in one
 WITNESS_STEP = 1 / 7  # of `Blend.reach`: about ten witnesses of a pass then see each place
 LEAST_WITNESSES = 16  # of a sensor that stays where it is
+STAY = 2.0  # of `Blend.reach`: the range of `Role.z` over a stay
 CORRELATION_REACH = 4  # decorrelation lengths, past which frames count as independent
 
 
@@ -43,7 +44,11 @@ def roles_of(viewpoints: np.ndarray, middles: np.ndarray, size: int, blend: Blen
     roles["group"], roles["weight"] = group, 1 / repeats if blend.levels else 1
     roles["variance"] = means(inside) / members[group]
     roles["covariance"] = np.maximum(means(repeats) / members[group], roles["variance"])
-    roles["x"], roles["y"] = map(means, middles.T)
+    stay = np.cumsum(_departures(middles, blend, count)) - 1
+    lengths = np.bincount(stay)
+    x, y, time = ((np.bincount(stay, each) / lengths)[stay] for each in (*middles.T, range(count)))
+    lateness = (np.arange(count) - time) / lengths[stay]
+    roles["x"], roles["y"], roles["z"] = means(x), means(y), STAY * blend.reach * means(lateness)
     return roles
 
 
@@ -71,7 +76,12 @@ def redundancy(viewpoints: np.ndarray, middles: np.ndarray, blend: Blend) -> np.
 
 def witnesses_among(middles: np.ndarray, blend: Blend) -> np.ndarray:
     """A mask of the frames that form the consensus: spread by place, and not by time."""
-    chosen, longest = np.zeros(len(middles), bool), max(len(middles) // LEAST_WITNESSES, 1)
+    return _departures(middles, blend, max(len(middles) // LEAST_WITNESSES, 1))
+
+
+def _departures(middles: np.ndarray, blend: Blend, longest: int) -> np.ndarray:
+    """A mask of the frames that begin a stay near one place, of at most `longest` frames."""
+    chosen = np.zeros(len(middles), bool)
     last, place = 0, (math.inf, math.inf)
     for index, middle in enumerate(middles.tolist()):
         if math.dist(middle, place) > WITNESS_STEP * blend.reach or index - last >= longest:

@@ -27,8 +27,11 @@ class Role(NamedTuple):
     weight: float = 1.0  # below 1 where other frames repeat this one's speckle
     variance: float = 1.0  # of the group's mean
     covariance: float = 1.0  # of that mean with those of all groups, itself included, added up
-    x: float = np.nan  # the middle of the group, on the lattice
+    # The best view of a place is the one whose middle is nearest. Frames that stay near each other
+    # share a middle, and `z` makes those further from it that come early or late in that stay.
+    x: float = np.nan
     y: float = np.nan
+    z: float = 0.0
 
 
 class View(NamedTuple):
@@ -40,14 +43,14 @@ class View(NamedTuple):
     role: Role = Role()
 
     @property
-    def middle(self) -> tuple[float, float]:
-        """Of the frame's group, on the lattice."""
+    def middle(self) -> tuple[float, float, float]:
+        """As in `Role`, in the lattice's pixels."""
         if self.role.group >= 0:
-            return self.role.x, self.role.y
+            return self.role.x, self.role.y, self.role.z
         rows, columns = self.frame.sensor.shape
         middle = self.frame.sensor.to_plane([(columns - 1) / 2], [(rows - 1) / 2])
         x, y = project(self.projection.pose, middle)[0].tolist()
-        return x, y
+        return x, y, 0.0
 
     @property
     def viewpoint(self) -> np.ndarray:

@@ -116,7 +116,9 @@ def _alone(views: list[View], blend: Blend) -> list[View]:
     if not views:
         return []
     viewpoints = np.array([view.viewpoint for view in views])
-    roles = roles_of(viewpoints, np.array([view.middle for view in views]), 1, blend)
+    middles = np.array([view.middle for view in views])
+    roles = roles_of(viewpoints, middles[:, :2], 1, blend)
+    roles["x"], roles["y"], roles["z"] = middles.T
     return [
         view._replace(role=Role(*role)) for view, role in zip(views, roles.tolist(), strict=True)
     ]

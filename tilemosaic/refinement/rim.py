@@ -9,7 +9,8 @@ import numpy as np
 from tilemosaic.fusion.sums import CELL, Sums
 from tilemosaic.refinement.icm import samples_in
 
-EVEN = 1.3  # a pixel with this many times less weight than its neighbourhood is left as it is
+EVEN = 2.0  # a pixel with this many times less weight than its neighbourhood is left as it is
+LEAST_SAMPLES = 0.7  # under 1, as levelling raises the noise at a frame's dim edge
 TINY = np.float32(1e-30)
 
 
@@ -22,9 +23,9 @@ def calmed(fused: np.ndarray, sums: Sums, variance: float) -> np.ndarray:
     total = np.maximum(_nearby(weight), TINY)
     usual = _enlarged(_nearby(weight * weight) / total)
     samples = np.maximum(samples_in(sums), 1)
-    excess = np.maximum(usual / (EVEN * weight + 1e-6 * usual + TINY) - 1, 0) * (
-        np.float32(variance) / samples
-    )
+    # Towards the rim the frames both get fewer and fade, so their number goes as the weight's root.
+    fewer = np.clip(np.sqrt(EVEN * weight / (usual + TINY)), LEAST_SAMPLES / samples, 1)
+    excess = (1 / fewer - 1) * (np.float32(variance) / samples)
     result = fused.copy()
     for band in result:
         values = np.nan_to_num(band)

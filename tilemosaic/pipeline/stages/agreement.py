@@ -34,7 +34,7 @@ def measure_blend(
         settings.blend,
         level=float(first.found["level"]),
         noise=float(first.found["noise"]),
-        bell=bell_for(sensor, zoom, 1 if best_view == 1 else survey.depth),
+        bell=bell_for(sensor, zoom, 1 if best_view > 0.25 else survey.depth),
         reach=reach,
         patch=next((side for side in PATCHES if side >= least), PATCHES[-1]),
         best_view=best_view,
