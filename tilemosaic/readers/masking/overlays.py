@@ -12,6 +12,7 @@ import numpy as np
 from tilemosaic.readers.masking.labels import FROZEN, STEP, Levels, find_ink, find_labels
 from tilemosaic.readers.masking.masks import convex_hull, dilate, erode, largest_part, solid
 
+PLAIN = 1.0  # counts about the local mean
 MIN_FRAMES = 6  # fewer cannot show that something stays while the scene moves
 
 
@@ -77,7 +78,10 @@ def _window(usual: np.ndarray, unrest: np.ndarray, valid: np.ndarray) -> np.ndar
     sharp = np.median(unrest[rim]) > max(0.5 * np.median(unrest[patch]), 8)
     # The track of something that crosses a plain background is mostly that background.
     filled = np.median(abs(usual[patch] - np.median(usual[outside]))) > 2
-    return valid & erode(hull, 2) if sharp and filled else valid
+    # A rim or a panel is plain in most places. The ground around a thing that moves is not.
+    texture = abs(usual - cv2.blur(usual.astype(np.float32), (9, 9)))
+    plain = np.quantile(texture[outside], 0.4) < PLAIN
+    return valid & erode(hull, 2) if sharp and filled and plain else valid
 
 
 def _scene_moves(stack: np.ndarray, where: np.ndarray, ink: np.ndarray, acoustic: bool) -> bool:

@@ -6,14 +6,22 @@ import cv2
 import numpy as np
 
 from tilemosaic.geometry.matrices import Model, project
-from tilemosaic.registration.direct.search import search
+from tilemosaic.registration.direct.drift import Drift
+from tilemosaic.registration.direct.pyramid import Pyramid
+from tilemosaic.registration.direct.search import candidates
 from tilemosaic.registration.direct.submap import Fit, Submap
 
 NEAREST = 48  # submaps looked at around each, so that hovering costs no more than travelling
 PASSES = 3  # other passes that each submap is linked to
-DRIFT = 0.02  # how far tracking may stray, as a share of the way travelled
 LEAST_OVERLAP = 0.2
-LEAST_CORRELATION = 0.35
+LEAST_CORRELATION = 0.25  # opposite passes over relief reach 0.25 to 0.55
+UNGUIDED = 24.0  # significance away from the guess; false peaks on real sonar stayed under 17
+NEAR = 0.05  # of a submap's size
+SURE_DRIFT = 0.02  # of it; where tracking may have strayed further, a good fit may have rivals
+RIVAL = 0.8  # of the best fit's merit
+LARGEST_ZOOM = 4.0
+BENDING_STEPS = 2
+WIDEST_TURN = np.radians(40)
 LEAST_UNGUIDED = 0.5  # for a match that no track predicts
 TURN_DRIFT = np.radians(3)  # with no drift; as much again for each tenth of a submap's size
 ERROR_FACTOR = 4.0  # neighbouring pixels share their noise, and the ties share the measurement
@@ -26,13 +34,11 @@ class Link(NamedTuple):
     error: float
 
 
-def propose(
-    outlines: np.ndarray, group: np.ndarray, travelled: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def propose(outlines: np.ndarray, group: np.ndarray, reach: Drift) -> tuple[np.ndarray, np.ndarray]:
     """Pairs of submaps that may overlap, and by how many of their sizes each pair may be off.
 
     `outlines` (submaps, corners, 2) are in time order, in planes that are shared within each
-    `group`. `travelled` is the way from the start, in the same units.
+    `group`.
     """
     import shapely
 
@@ -44,7 +50,7 @@ def propose(
     nearest = tree.knnSearch(points, min(NEAREST, len(apart)), params={"checks": -1})[0].astype(int)
     first, second = np.repeat(np.arange(len(apart)), nearest.shape[1]), np.sort(nearest).ravel()
     sizes = np.ptp(outlines, axis=1).max(axis=1)
-    drift = DRIFT * abs(travelled[first] - travelled[second])
+    drift = reach.between(first, second)
     distance = np.hypot(*(centres[first] - centres[second]).T)
     near = (first != second) & (group[first] == group[second])
     near &= distance < (sizes[first] + sizes[second]) / 2 + drift
@@ -83,25 +89,74 @@ def close_loop(
 ) -> Link | None:
     """Verify a proposal. `guess` leads from the second submap's plane to the first's."""
     moving, size = second.as_frame(), np.ptp(first.outline, axis=0).max()
+    if not _is_sane(guess, second.outline, size):
+        return None
     fit = first.fit(moving, guess, model)
-    if not fit.holds(LEAST_UNGUIDED):
-        turn = min(TURN_DRIFT * (1 + 10 * drift), np.radians(30))
-        found = search(first, moving, guess, model, turn=turn, reach=(drift + 0.1) * size)
-        fit = max(fit, found, key=lambda each: each.significance)
     middle = second.outline.mean(axis=0, keepdims=True)
-    moved = np.linalg.norm(project(fit.pose, middle) - project(guess, middle))
-    least = LEAST_CORRELATION if moved < 0.05 * size else LEAST_UNGUIDED
-    return link_of(first, fit) if fit.holds(least) else None
+
+    def moved(each: Fit) -> float:
+        return float(np.linalg.norm(project(each.pose, middle) - project(guess, middle))) / size
+
+    if not fit.holds(LEAST_UNGUIDED) or drift > SURE_DRIFT:
+        turn = min(TURN_DRIFT * (1 + 10 * drift), WIDEST_TURN)
+        fits = [
+            fit,
+            *candidates(first, moving, guess, model, turn=turn, reach=(drift + 0.1) * size),
+        ]
+        fit = _unrivalled([each for each in fits if moved(each) < 2 * (drift + 0.1)], middle, size)
+        if fit is None:
+            return None
+    sure = fit.holds(LEAST_CORRELATION) and (moved(fit) < NEAR or fit.significance > UNGUIDED)
+    return (
+        _measured(first, moving, fit, model)
+        if sure and _is_sane(fit.pose, second.outline, size)
+        else None
+    )
 
 
 def join(first: Submap, second: Submap, guess: np.ndarray | None, model: Model) -> Link | None:
     """Link two submaps that no track relates: from a guess if there is one, else by a search."""
     moving = second.as_frame()
+    size, fit = np.ptp(first.outline, axis=0).max(), None
     if guess is None:
-        fit = search(first, moving, np.eye(3), model, turn=np.pi)
-    else:
+        fits = candidates(first, moving, np.eye(3), model, turn=np.pi, reach=np.inf)
+        fit = _unrivalled(fits, second.outline.mean(axis=0, keepdims=True), size)
+    elif _is_sane(guess, second.outline, size):
         fit = first.fit(moving, guess, model)
-    return link_of(first, fit) if fit.holds(LEAST_UNGUIDED) else None
+    if fit and fit.holds(LEAST_UNGUIDED) and _is_sane(fit.pose, second.outline, size):
+        return _measured(first, moving, fit, model)
+    return None
+
+
+def _is_sane(pose: np.ndarray, outline: np.ndarray, size: float) -> bool:
+    """Whether a pose keeps a submap in front of the horizon, and near the size of the other."""
+    depth = outline @ pose[2, :2] + pose[2, 2]
+    if not (depth * depth[0] > 0).all():
+        return False
+    return bool(
+        1 / LARGEST_ZOOM < np.ptp(project(pose, outline), axis=0).max() / size < LARGEST_ZOOM
+    )
+
+
+def _unrivalled(fits: list[Fit], middle: np.ndarray, size: float) -> Fit | None:
+    """The best fit, unless one at another place is nearly as good, as on plating or mesh."""
+    best = max(fits, key=Fit.merit, default=None)
+    for other in fits:
+        assert best is not None
+        apart = np.linalg.norm(project(other.pose, middle) - project(best.pose, middle))
+        if apart > NEAR / 2 * size and other.merit() > RIVAL * best.merit():
+            return None
+    return best
+
+
+def _measured(first: Submap, moving: Pyramid, fit: Fit, model: Model) -> Link:
+    """A link whose error includes how far the two submaps are bent against each other."""
+    link = link_of(first, fit)
+    if model == "homography":
+        return link
+    bent = first.fit(moving[-1:], fit.pose, "homography", BENDING_STEPS)
+    gaps = project(bent.pose, link.ties[1]) - link.ties[0]
+    return link._replace(error=float(np.sqrt(link.error**2 + np.square(gaps).mean())))
 
 
 def tracked_link(outline: np.ndarray, to_first: np.ndarray, pixel: float) -> Link:

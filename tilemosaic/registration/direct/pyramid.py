@@ -25,6 +25,8 @@ FINEST_CAMERA_PIXELS = 60_000
 COARSEST_PIXELS = 1_200
 LEVEL_RATIO = 3
 DETAIL_RADIUS = 5  # in a level's pixels; anything wider counts as illumination
+PATCH = 4  # samples; contrast is measured over three of these a side
+QUIET = 0.25  # of the geometric mean of the local power: what has less is left as it is
 CLIP = 3.0  # in standard deviations; a few glints must not decide a match
 FLATTEST = 0.02  # the least share of the gradients' energy in their weakest direction
 NO_GROUPS = np.empty((0, 0), np.int32)
@@ -119,6 +121,7 @@ def _detail(
     _remove_group_means(values, seen, beams)
     _remove_local_mean(values, seen, down, across)
     _remove_group_means(values, seen, ranges)
+    _even_contrast(values, seen)
     power = weight = 1e-30
     for i in range(0, len(flat), 5):
         power, weight = power + flat[i] * flat[i] * first[2 * i + 1], weight + first[2 * i + 1]
@@ -127,6 +130,36 @@ def _detail(
         detail[2 * i] = flat[i] / np.sqrt(np.float32(1) + softness * flat[i] * flat[i])
         detail[2 * i + 1] = first[2 * i + 1]
     return detail.reshape(1, rows, columns, 2)
+
+
+@compiled
+def _even_contrast(values: np.ndarray, seen: np.ndarray) -> None:
+    """Dim what has more contrast than most of the frame, so that motion is a vote by area.
+
+    A diver or a school of fish would otherwise outvote the fainter ground around it.
+    """
+    rows, columns = values.shape
+    sums = np.zeros((2, rows // PATCH + 3, columns // PATCH + 3), np.float32)
+    for row in range(rows):
+        for column in range(row % 2, columns, 2):
+            sums[0, row // PATCH + 1, column // PATCH + 1] += values[row, column] ** 2
+            sums[1, row // PATCH + 1, column // PATCH + 1] += seen[row, column]
+    power, logs, count = np.zeros_like(sums[0]), 0.0, 0
+    for y in range(1, len(power) - 1):
+        for x in range(1, power.shape[1] - 1):
+            near = sums[:, y - 1 : y + 2, x - 1 : x + 2]
+            power[y, x] = near[0].sum() / max(near[1].sum(), 1)
+            if sums[1, y, x] and power[y, x] > 0:
+                logs, count = logs + np.log(power[y, x]), count + 1
+    typical = np.float32(QUIET * np.exp(logs / max(count, 1)))
+    gain, line = np.sqrt(typical / np.maximum(power, typical)), np.empty_like(power[0])
+    for row in range(rows):
+        y, down = (row + PATCH // 2) // PATCH, np.float32((row + PATCH // 2) % PATCH / PATCH)
+        for x in range(len(line)):
+            line[x] = gain[y, x] + down * (gain[y + 1, x] - gain[y, x])
+        for column in range(columns):
+            x, right = divmod(np.uint32(column + PATCH // 2), np.uint32(PATCH))
+            values[row, column] *= line[x] + np.float32(right / PATCH) * (line[x + 1] - line[x])
 
 
 @compiled

@@ -13,6 +13,10 @@ from tilemosaic.warp.samples import Weighted
 TURN_STEP = 2.0  # pixels that a frame's rim moves from one turn to the next
 LEAST_OVERLAP = 0.15  # of the smaller of the two
 CANDIDATES = 3
+APART = 3.0  # pixels between two candidates
+UNCUT = 0.7  # the share of a spectrum that whitening leaves as it is
+
+Peak = tuple[float, np.ndarray]  # a score and a pose
 
 
 def search(
@@ -25,18 +29,34 @@ def search(
     reach: float = np.inf,
 ) -> Fit:
     """The best fit within `turn` radians and `reach` plane units of the guess."""
+    return max(candidates(submap, frame, guess, model, turn=turn, reach=reach), key=Fit.merit)
+
+
+def candidates(
+    submap: Submap, frame: Pyramid, guess: np.ndarray, model: Model, *, turn: float, reach: float
+) -> list[Fit]:
+    """Fits from the highest peaks of correlation, each at another place."""
     depth = min(len(frame), len(submap.levels))
     level, detail = submap.levels[-depth].cropped(), frame[-depth]
     turn = 0 if model == "translation" else turn
-    peaks = sorted(_peaks(level, detail, guess, turn, reach), key=lambda peak: -peak[0])
-    fits = [submap.fit(frame, pose, model) for _, pose in peaks[:CANDIDATES]]
-    return max(fits, key=lambda fit: fit.correlation * fit.pixels**0.25)
+    plain, whitened = _peaks(level, detail, guess, turn, reach)
+    chosen: list[np.ndarray] = []
+    for peaks, most in (plain, CANDIDATES - 1), (whitened, CANDIDATES + 1):
+        for _, pose in sorted(peaks, key=lambda peak: -peak[0]):
+            corners = project(np.array([pose, *chosen]), detail.outline)
+            gaps = abs(corners[1:] - corners[0]).max(axis=(1, 2))
+            if len(chosen) < most and (gaps > APART * level.size).all():
+                chosen.append(pose)
+    return [submap.fit(frame, pose, model) for pose in chosen]
 
 
 def _peaks(
     level: Level, detail: Weighted, guess: np.ndarray, turn: float, reach: float
-) -> list[tuple[float, np.ndarray]]:
-    """The score and the pose of the best shift at each turn."""
+) -> tuple[list[Peak], list[Peak]]:
+    """The best shift at each turn: by plain correlation, and with the spectrum's peaks cut down.
+
+    A pattern that repeats lies in a few such peaks, so without them its stains decide.
+    """
     start = level.from_plane @ guess
     outline = project(start, detail.outline)
     centre = (outline.min(axis=0) + outline.max(axis=0)) / 2
@@ -58,17 +78,24 @@ def _peaks(
     )
     within_reach = np.add.outer(down**2, across**2) <= (reach / level.size) ** 2
     fixed_values, fixed_seen, fixed_area = _spectra(level.sums, shape)
-    peaks = []
+    peaks: tuple[list[Peak], list[Peak]] = [], []
     for pose in poses:
         drawn = np.zeros((2, *window.shape), np.float32)
         splat(detail, pose, window.top, window.left, TENT, drawn)
         values, seen, area = _spectra(drawn, shape)
-        product, overlap = _correlate(fixed_values, values), _correlate(fixed_seen, seen)
+        overlap = _inverse(cv2.mulSpectrums(fixed_seen, seen, 0, conjB=True))
         allowed = within_reach & (overlap > LEAST_OVERLAP * min(area, fixed_area))
-        score = np.where(allowed, product / np.sqrt(np.maximum(overlap, 1)), -np.inf)
-        row, column = np.unravel_index(score.argmax(), shape)
-        moved = level.to_plane @ similarity(across[column], down[row]) @ pose
-        peaks.append((score[row, column], moved))
+        share = np.where(allowed, 1 / np.sqrt(np.maximum(overlap, 1)), np.nan)
+        cross = cv2.mulSpectrums(fixed_values, values, 0, conjB=True)
+        size = cv2.magnitude(cross[..., 0], cross[..., 1])
+        limit = np.quantile(size[::3, ::3], UNCUT) + 1e-20
+        for found, spectrum in zip(
+            peaks, (cross, cross / np.maximum(size / limit, 1)[..., None]), strict=True
+        ):
+            score = np.nan_to_num(_inverse(spectrum) * share, nan=-np.inf)
+            row, column = np.unravel_index(score.argmax(), shape)
+            moved = level.to_plane @ similarity(across[column], down[row]) @ pose
+            found.append((score[row, column], moved))
     return peaks
 
 
@@ -82,9 +109,8 @@ def _spectra(sums: np.ndarray, shape: tuple[int, ...]) -> tuple[np.ndarray, np.n
         values * (area / max(power, 1e-30)) ** 0.5,
         seen**2,
     )
-    return cv2.dft(padded[0]), cv2.dft(padded[1]), area
+    return *(cv2.dft(plane, flags=cv2.DFT_COMPLEX_OUTPUT) for plane in padded), area
 
 
-def _correlate(fixed: np.ndarray, moving: np.ndarray) -> np.ndarray:
-    product = cv2.mulSpectrums(fixed, moving, 0, conjB=True)
-    return cv2.idft(product, flags=cv2.DFT_SCALE | cv2.DFT_REAL_OUTPUT)
+def _inverse(spectrum: np.ndarray) -> np.ndarray:
+    return cv2.idft(spectrum, flags=cv2.DFT_SCALE | cv2.DFT_REAL_OUTPUT)

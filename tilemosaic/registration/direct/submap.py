@@ -18,6 +18,7 @@ from tilemosaic.warp.samples import Weighted, weighted
 from tilemosaic.warp.scanline import place_outline, plane_lens
 
 COARSE_DOUBT = 6.0  # standard errors by which a coarse level must move a frame to be heeded
+BEST = 0.9999
 STEPS = 6  # at most, on each level
 SIGNIFICANCE = 15.0  # more than another scene reaches at the best of thousands of places
 
@@ -40,6 +41,15 @@ class Fit(NamedTuple):
     @property
     def significance(self) -> float:
         return self.correlation * self.pixels**0.5
+
+    @property
+    def strength(self) -> float:
+        """Fisher's z of the correlation, which tells 0.998 from 0.98 as well as 0.5 from 0.3."""
+        return float(np.arctanh(np.clip(self.correlation, -BEST, BEST)))
+
+    def merit(self) -> float:
+        """By which fits at different places are ranked."""
+        return self.strength * self.pixels**0.25
 
     def holds(self, least_correlation: float) -> bool:
         return self.significance > SIGNIFICANCE and self.correlation > least_correlation

@@ -12,6 +12,7 @@ import numpy as np
 
 from tilemosaic.geometry.frame import Frame
 from tilemosaic.geometry.matrices import Model, jacobian, project
+from tilemosaic.registration.direct.majority import by_majority
 from tilemosaic.registration.direct.pyramid import Pyramid, pixel_sizes, pyramid, structure_in
 from tilemosaic.registration.direct.search import search
 from tilemosaic.registration.direct.submap import Fit, Submap
@@ -23,6 +24,7 @@ MARGIN = 0.3  # of a frame's size: how far it may move within one submap
 CARRIED = 0.5  # the share of its weight that the old map keeps in the new one
 CONVINCING = 8.0  # the evidence for a fit that started from a guess; noise reaches 5
 FADED = 5.5  # the same for the mean of several; that of noise is 2
+PATTERN = 0.15  # a correlation that a sonar in open water reaches with its own noise; seen: 0.06
 FAINT = 0.3  # a correlation below which the motion is averaged over a few frames
 AFTER_SEARCH = (0.25, 0.7)  # bounds of the correlation asked of the best of thousands of places
 EXPLAINED = 0.6  # of a frame's structure; what is fixed to the sensor alone explains less
@@ -50,6 +52,9 @@ class Trail:
         self.to_start = np.eye(3)  # from the map's plane to that of the trail's first frame
         self.length = 0
         self.usual = 0.0  # the recent correlation
+        self._strength = 0.0  # the same as Fisher's z
+        self._contested = False  # something large moves across the ground
+        self.proven = False  # it follows a scene, and not a faint pattern of the sensor's own
         self._motion = np.eye(3)
         self._begin(detail, None)
         self._add(index, detail, np.eye(3), np.nan)
@@ -62,18 +67,21 @@ class Trail:
     def locate(self, index: int, detail: Pyramid, structure: float, *, widely: bool) -> Fit | None:
         last = self.stretch.poses[-1]
         guess = last @ self._motion if index == self.stretch.frames[-1] + 1 else last
-        fit = self._map.fit(detail, guess, self.model)
+        # Coarse levels cannot tell two motions apart, and would pull towards the crisper one.
+        fit = self._map.fit(detail[-1:] if self._contested else detail, guess, self.model)
         least = EXPLAINED * structure - 0.03
-        holds = self._convinces(fit) and fit.correlation > least and self._is_plausible(fit, detail)
-        if widely and not (holds and fit.correlation > DOUBT * (self.usual or 1)):
+        holds = self._convinces(fit) and self._is_plausible(fit, detail)
+        holds &= self._contested or fit.correlation > least
+        # A slip by a whole tile of a floor still correlates well, so a first step is never trusted.
+        doubtful = not (holds and fit.strength > DOUBT * (self._strength or np.inf))
+        if widely and doubtful:
             found = search(self._map, detail, last, self.model, turn=SEARCH_TURN)
-            better = found.correlation > 1.1 * fit.correlation or not holds
-            if (
-                better
-                and found.holds(float(np.clip(2 * least, *AFTER_SEARCH)))
-                and self._is_plausible(found, detail)
-            ):
-                return found
+            better = found.strength > 1.1 * fit.strength or not holds
+            enough = found.holds(float(np.clip(2 * least, *AFTER_SEARCH)))
+            if better and enough and self._is_plausible(found, detail):
+                fit, holds = found, True
+        if holds and (doubtful or self._contested) and fit.correlation > FAINT:
+            fit, self._contested = by_majority(self._map, detail, fit, self.model)
         return fit if holds and fit.correlation > DOUBT**3 * self.usual - FAINT / 6 else None
 
     def extend(self, index: int, detail: Pyramid, fit: Fit) -> Iterator[tuple[Stretch, Submap]]:
@@ -87,6 +95,7 @@ class Trail:
             motion = fit_points(outline[None], blend[None], self.model)[0]
         self._motion = motion
         self._evidence += (fit.evidence - self._evidence) * (0.2 if self.usual else 1)
+        self._strength += (fit.strength - self._strength) * (0.2 if self.usual else 1)
         self.usual += (fit.correlation - self.usual) * (0.2 if self.usual else 1)
         if len(self.stretch.frames) >= SUBMAP_FRAMES or not self._has_room(detail, pose):
             yield self.finished()
@@ -94,6 +103,10 @@ class Trail:
             self._begin(detail, (self.stretch.frames[-1], back @ last), (old, back))
             self.to_start, pose = self.to_start @ pose, np.eye(3)
         self._add(index, detail, pose, fit.correlation)
+        if not self.proven:
+            outline = detail[-1].outline
+            moved = np.hypot(*(project(self.pose, outline) - outline).mean(axis=0))
+            self.proven = self.usual > PATTERN or moved > MARGIN / 2 * np.ptp(outline, axis=0).max()
 
     def finished(self) -> tuple[Stretch, Submap]:
         """The present stretch, and the fusion of its own frames alone."""
@@ -152,6 +165,7 @@ class Tracker:
         self.trail: Trail | None = None
         self.submaps: list[tuple[Stretch, Submap]] = []  # those that have ended; the caller's own
         self._newcomer: Trail | None = None  # a single frame, which no other has matched yet
+        self._unproven: list[tuple[Stretch, Submap]] = []
         self._misses = 0
 
     def add(self, index: int, frame: Frame) -> Fit | None:
@@ -167,7 +181,10 @@ class Tracker:
             if fit := trail.locate(index, detail, structure, widely=widely):
                 if trail is not self.trail:
                     self.finish()
-                self.submaps.extend(trail.extend(index, detail, fit))
+                self._unproven.extend(trail.extend(index, detail, fit))
+                if trail.proven:
+                    self.submaps += self._unproven
+                    self._unproven = []
                 self.trail, self._newcomer, self._misses = trail, None, 0
                 return fit
         self._newcomer = Trail(index, detail, sizes, self.model)
@@ -175,8 +192,8 @@ class Tracker:
         return None
 
     def finish(self) -> list[tuple[Stretch, Submap]]:
-        """End the present trail."""
-        if self.trail:
+        """End the present trail. Its frames are left out unless it has proved itself."""
+        if self.trail and self.trail.proven:
             self.submaps.append(self.trail.finished())
-        self.trail = None
+        self.trail, self._unproven = None, []
         return self.submaps

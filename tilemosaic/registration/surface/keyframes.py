@@ -107,7 +107,7 @@ class Pictures:
 
 
 def _evened(level: Level) -> tuple[np.ndarray, np.ndarray]:
-    """A picture's counts, and where they count. Fish and glints stand off the surface: not there."""
+    """A picture's counts, and where they hold. Fish and glints, being off the surface, do not."""
     seen = level.sums[0] > LEAST_SEEN * level.sums[0].max()
     values = level.values * seen
     values /= np.sqrt(np.square(values).sum() / max(seen.sum(), 1)) + 1e-20

@@ -9,7 +9,8 @@ from tilemosaic.geometry.matrices import Model, project
 from tilemosaic.pipeline.execution.work import Task, Work
 from tilemosaic.pipeline.stages.register.joining import Joiner
 from tilemosaic.pipeline.stages.register.tracking import Stored, Tracked, load_submaps
-from tilemosaic.registration.direct.loops import DRIFT, TIES, Link, close_loop, join, propose
+from tilemosaic.registration.direct.drift import Drift
+from tilemosaic.registration.direct.loops import TIES, Link, close_loop, join, propose
 from tilemosaic.registration.links import Links
 from tilemosaic.store.receipts import Arrays, fingerprint
 
@@ -31,10 +32,11 @@ def link_submaps(
     found: dict[Pair, Link] = {}
     tried: dict[Pair, np.ndarray] = {}
     joiner = Joiner(work, tracked, model, anchors)
+    chained = np.array([(node - 1, node) in tracked.chain for node in range(1, len(tracked.nodes))])
     for _ in range(ROUNDS if len(tracked.nodes) > 1 else 0):
         matrices, group = arrange(as_links(tracked.chain | found))
         outlines = project(matrices, tracked.outlines)
-        pairs, drift = propose(outlines, group, _travelled(outlines, tracked, anchors))
+        pairs, drift = propose(outlines, group, Drift.along(outlines, chained, anchors))
         guesses = np.linalg.solve(matrices[pairs[:, 0]], matrices[pairs[:, 1]])
         # In the first submap's own size, so that it does not matter what units the map has.
         spots = project(guesses, tracked.outlines[pairs[:, 1]]).mean(axis=1)
@@ -61,15 +63,6 @@ def as_links(links: dict[Pair, Link]) -> Links:
     ties = np.reshape([link.ties for link in links.values()], (-1, 2, len(TIES), 2))
     errors = np.array([link.error for link in links.values()])
     return Links(np.array(list(links), int).reshape(-1, 2), ties, errors)
-
-
-def _travelled(outlines: np.ndarray, tracked: Tracked, anchors: int) -> np.ndarray:
-    """The way along the track, in which a break counts as much as a third of a submap's drift."""
-    steps = np.hypot(*np.diff(outlines.mean(axis=1), axis=0).T)
-    breaks = [(node, node + 1) not in tracked.chain for node in range(len(steps))]
-    steps = np.where(breaks, np.ptp(outlines[1:], axis=1).max(axis=1) / (3 * DRIFT), steps)
-    steps[: max(anchors - 1, 0)] = 0
-    return np.concatenate([[0], np.cumsum(steps)])
 
 
 def _is_news(loops: dict[Pair, Link], matrices: np.ndarray, outlines: np.ndarray) -> bool:
