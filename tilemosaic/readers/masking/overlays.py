@@ -12,7 +12,7 @@ import numpy as np
 from tilemosaic.readers.masking.labels import FROZEN, STEP, Levels, find_ink, find_labels
 from tilemosaic.readers.masking.masks import convex_hull, dilate, erode, largest_part, solid
 
-PLAIN = 1.0  # counts about the local mean
+PLAIN = 0.5  # counts about the local mean
 MIN_FRAMES = 6  # fewer cannot show that something stays while the scene moves
 
 

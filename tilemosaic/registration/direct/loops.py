@@ -17,7 +17,6 @@ LEAST_OVERLAP = 0.2
 LEAST_CORRELATION = 0.25  # opposite passes over relief reach 0.25 to 0.55
 UNGUIDED = 24.0  # significance away from the guess; false peaks on real sonar stayed under 17
 NEAR = 0.05  # of a submap's size
-SURE_DRIFT = 0.02  # of it; where tracking may have strayed further, a good fit may have rivals
 RIVAL = 0.8  # of the best fit's merit
 LARGEST_ZOOM = 4.0
 BENDING_STEPS = 2
@@ -97,7 +96,7 @@ def close_loop(
     def moved(each: Fit) -> float:
         return float(np.linalg.norm(project(each.pose, middle) - project(guess, middle))) / size
 
-    if not fit.holds(LEAST_UNGUIDED) or drift > SURE_DRIFT:
+    if not fit.holds(LEAST_UNGUIDED) or first.repeats:
         turn = min(TURN_DRIFT * (1 + 10 * drift), WIDEST_TURN)
         fits = [
             fit,

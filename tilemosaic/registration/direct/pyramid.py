@@ -9,7 +9,8 @@ from functools import lru_cache
 import numpy as np
 
 from tilemosaic.compiled import compiled, compiled_brief
-from tilemosaic.fusion.weighing import Blend, weigh
+from tilemosaic.fusion.blend import Blend
+from tilemosaic.fusion.weighing import weigh
 from tilemosaic.geometry.frame import Frame
 from tilemosaic.geometry.sensor import Raster, Sensor
 from tilemosaic.photometry.light import Light

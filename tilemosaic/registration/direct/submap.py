@@ -18,6 +18,7 @@ from tilemosaic.warp.samples import Weighted, weighted
 from tilemosaic.warp.scanline import place_outline, plane_lens
 
 COARSE_DOUBT = 6.0  # standard errors by which a coarse level must move a frame to be heeded
+REPEATS, OWN_PEAK = 0.4, 3  # a correlation; and the pixels within which it says nothing
 BEST = 0.9999
 STEPS = 6  # at most, on each level
 SIGNIFICANCE = 15.0  # more than another scene reaches at the best of thousands of places
@@ -116,6 +117,16 @@ class Submap:
         points = project(level.to_plane, np.argwhere(level.sums[0] > 0)[:, ::-1])
         angles = np.arange(8) * np.pi / 4 + 0.1
         return points[(points @ [np.cos(angles), np.sin(angles)]).argmax(axis=0)]
+
+    @cached_property
+    def repeats(self) -> bool:
+        """Whether it looks much like itself elsewhere, as tiles, plating and mesh do."""
+        level = self.levels[max(len(self.levels) - 2, 0)]
+        values = level.values * np.minimum(level.sums[0] / (0.2 * level.sums[0].max() + 1e-20), 1)
+        likeness = np.fft.irfft2(abs(np.fft.rfft2(values)) ** 2, values.shape)
+        rows, columns = (np.minimum(np.arange(n), n - np.arange(n)) for n in values.shape)
+        elsewhere = np.maximum.outer(rows, columns) > OWN_PEAK
+        return bool(likeness[elsewhere].max(initial=0) > REPEATS * likeness[0, 0])
 
     def as_frame(self, share: float = 1.0) -> Pyramid:
         return tuple(level.as_frame(share) for level in self.levels)
