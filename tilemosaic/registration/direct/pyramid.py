@@ -27,7 +27,6 @@ COARSEST_PIXELS = 1_200
 LEVEL_RATIO = 3
 DETAIL_RADIUS = 5  # in a level's pixels; anything wider counts as illumination
 PATCH = 4  # samples; contrast is measured over three of these a side
-QUIET = 0.25  # of the geometric mean of the local power: what has less is left as it is
 CLIP = 3.0  # in standard deviations; a few glints must not decide a match
 FLATTEST = 0.02  # the least share of the gradients' energy in their weakest direction
 NO_GROUPS = np.empty((0, 0), np.int32)
@@ -51,25 +50,31 @@ def is_small(sensor: Sensor) -> bool:
     return not sensor.acoustic and 3 * sensor.shape[0] * sensor.shape[1] < FINEST_CAMERA_PIXELS
 
 
-def pyramid(
-    frame: Frame,
-    sizes: tuple[float, ...],
-    *,
-    lit_only: bool = False,
-    velocity: np.ndarray | None = None,
-) -> Pyramid:
-    merged, sensor = (
-        weigh(frame, Light.even(frame.sensor), Blend("mean" if lit_only else "map")),
-        frame.sensor,
-    )
-    if velocity is not None:
-        merged = merged._replace(samples=deskewed(merged.samples, sensor, velocity))
+def pyramid(frame: Frame, sizes: tuple[float, ...]) -> Pyramid:
+    """With weights that fade towards the frame's edge."""
+    return _levels(weigh(frame, Light.even(frame.sensor), Blend()), frame.sensor, sizes)
+
+
+def lit_pyramid(frame: Frame, sizes: tuple[float, ...], velocity: np.ndarray) -> Pyramid:
+    """Without shadows and skew, and with even weights, under which no detail is displaced."""
+    merged, sensor = merged_samples(frame, sizes[-1], velocity)
+    merged.samples[0] *= lit_part(merged.samples)[..., None]
+    return _levels(merged, sensor, sizes)
+
+
+def merged_samples(frame: Frame, size: float, velocity: np.ndarray) -> tuple[Weighted, Sensor]:
+    """A frame without skew, in samples of about that size; and the sensor that describes them."""
+    whole = weigh(frame, Light.even(frame.sensor), Blend("mean"))
+    whole = whole._replace(samples=deskewed(whole.samples, frame.sensor, velocity))
+    rows, columns, smaller, *_ = level_of(frame.sensor, size)
+    return reduce(whole, frame.sensor, rows, columns), smaller
+
+
+def _levels(merged: Weighted, sensor: Sensor, sizes: tuple[float, ...]) -> Pyramid:
     levels = []
     for size in reversed(sizes):
         rows, columns, smaller, radii, groups = level_of(sensor, size)
         merged, sensor = reduce(merged, sensor, rows, columns), smaller
-        if lit_only and not levels:
-            merged.samples[0] *= lit_part(merged.samples)[..., None]
         levels.append(merged._replace(samples=_detail(merged.samples, radii[0], radii[1], *groups)))
     return tuple(reversed(levels))
 
@@ -152,7 +157,7 @@ def _even_contrast(values: np.ndarray, seen: np.ndarray) -> None:
             power[y, x] = near[0].sum() / max(near[1].sum(), 1)
             if sums[1, y, x] and power[y, x] > 0:
                 logs, count = logs + np.log(power[y, x]), count + 1
-    typical = np.float32(QUIET * np.exp(logs / max(count, 1)))
+    typical = np.float32(np.exp(logs / max(count, 1)))
     gain, line = np.sqrt(typical / np.maximum(power, typical)), np.empty_like(power[0])
     for row in range(rows):
         y, down = (row + PATCH // 2) // PATCH, np.float32((row + PATCH // 2) % PATCH / PATCH)

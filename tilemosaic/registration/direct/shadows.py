@@ -13,6 +13,15 @@ FRINGE = np.ones((5, 5), np.uint8)
 
 def lit_part(samples: np.ndarray) -> np.ndarray:
     """Which of a frame's `Weighted.samples` lie clear of any shadow, as float32 0 and 1."""
+    return (cv2.dilate(in_shadow(excess_light(samples)).view(np.uint8), FRINGE) == 0).astype("f4")
+
+
+def in_shadow(excess: np.ndarray) -> np.ndarray:
+    return excess < -DEPTH
+
+
+def excess_light(samples: np.ndarray) -> np.ndarray:
+    """By how many of its standard deviations each place is brighter than lit ground near it."""
     values, seen = np.ascontiguousarray(samples[0, ..., 0]), (samples[0, ..., 1] > 0).astype("f4")
     blocks = max(values.shape[1] // BLOCK, 1), max(values.shape[0] // BLOCK, 1)
     total, share = (
@@ -22,7 +31,7 @@ def lit_part(samples: np.ndarray) -> np.ndarray:
     excess = cv2.blur((values - level) * seen, (3, 3))
     brighter = excess[::3, ::3][excess[::3, ::3] > 0]  # shadows have no say in these
     deviation = 1.5 * np.median(brighter) if brighter.size else np.inf
-    return (cv2.dilate((excess < -DEPTH * deviation).view(np.uint8), FRINGE) == 0).astype("f4")
+    return excess / np.float32(deviation)
 
 
 @compiled

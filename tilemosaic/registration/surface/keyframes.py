@@ -14,7 +14,7 @@ import numpy as np
 from tilemosaic.geometry.frame import Frame
 from tilemosaic.geometry.matrices import project
 from tilemosaic.geometry.sensor import Sensor
-from tilemosaic.registration.direct.pyramid import pyramid
+from tilemosaic.registration.direct.pyramid import lit_pyramid
 from tilemosaic.registration.direct.submap import Level, Submap
 
 LEVELS = 3  # each has pixels twice as large as the one before
@@ -57,7 +57,7 @@ def fused(
     sizes = tuple(pixel * 2.0 ** np.arange(LEVELS)[::-1])
     submap = Submap.empty(project(poses, frames[0].sensor.outline).reshape(-1, 2), 0, sizes)
     for frame, pose, velocity in zip(frames, poses, velocities, strict=True):
-        submap.add(pyramid(frame, sizes, lit_only=True, velocity=velocity), pose)
+        submap.add(lit_pyramid(frame, sizes, velocity), pose)
     return submap
 
 

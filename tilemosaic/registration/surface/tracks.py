@@ -12,9 +12,9 @@ from tilemosaic.geometry.matrices import zoom_of
 from tilemosaic.geometry.poses import SPATIAL, Poses
 from tilemosaic.geometry.sensor import Sensor
 from tilemosaic.geometry.surface import Surface
-from tilemosaic.registration.surface.adjustment import Priors
 from tilemosaic.registration.surface.frames import between, flat_forms
 from tilemosaic.registration.surface.keyframes import grouped, to_sonar
+from tilemosaic.registration.surface.priors import Priors
 from tilemosaic.registration.surface.trajectory import UNKNOWNS, YAW, Trajectory, Z, axes_of
 
 USUAL_ALTITUDE = 0.2  # of the furthest range: a start where nothing else is known
@@ -115,7 +115,8 @@ class Tracks:
         )
         roll, depth, altitude = map(_if_alive, (roll, depth, altitude))
         ground = known.surface and turned_over(known.surface, known.metric)
-        return Priors(self.run[self.middle], self.held[self.middle], roll, -depth, altitude, ground)
+        run, held = self.run[self.middle], self.held[self.middle]
+        return Priors(run, held, roll, -depth, altitude, ground)
 
     def flat_poses(self, keyframes: Trajectory, surface: Surface) -> np.ndarray:
         """From the frames' present planes to the map."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from tilemosaic.pipeline.stages.register.tracking import Stored
 from tilemosaic.readers.frames import Frames
 from tilemosaic.registration.direct.submap import Submap
 from tilemosaic.registration.surface.keyframes import LEVELS, Pictures, fused, hull_of
+from tilemosaic.registration.surface.occlusions import shadows_in
 from tilemosaic.registration.surface.orthoviews import CELL, Orthoviews
 from tilemosaic.registration.surface.parallax import Equations
 from tilemosaic.registration.surface.trajectory import Trajectory
@@ -22,6 +23,14 @@ from tilemosaic.store.receipts import Arrays, fingerprint
 
 FUSED_IN_TASK, COMPARED_IN_TASK = 24, 96  # keyframes
 SUBMAPS_IN_TASK = 8
+
+
+class Shapes(NamedTuple):
+    """What the client needs to know of the keyframes' pictures."""
+
+    hulls: np.ndarray
+    shadows: np.ndarray  # as `shadows_in` gives them
+    casters: np.ndarray  # the keyframe of each shadow
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +49,8 @@ class Album:
         local: np.ndarray,
         velocity: np.ndarray,
         pixel: float,
-    ) -> tuple[Self, np.ndarray]:
-        """With the hull of each. `local` leads from each frame to the sonar at its `keyframe`."""
+    ) -> tuple[Self, Shapes]:
+        """`local` leads from each frame to the sonar at its `keyframe`."""
         batches = np.split(
             np.arange(len(frames)),
             np.searchsorted(keyframe, np.arange(0, keyframe[-1] + 1, FUSED_IN_TASK)[1:]),
@@ -59,11 +68,10 @@ class Album:
                 pixel,
             ),
         )
-        hulls = [receipt.load("hulls")["hulls"] for receipt in receipts]
-        stored = [
-            Stored(r, n) for r, own in zip(receipts, hulls, strict=True) for n in range(len(own))
-        ]
-        return cls(stored, pixel), np.concatenate(hulls)
+        parts = [Shapes(**receipt.load(*Shapes._fields)) for receipt in receipts]
+        counts = zip(receipts, (len(part.hulls) for part in parts), strict=True)
+        stored = [Stored(receipt, number) for receipt, count in counts for number in range(count)]
+        return cls(stored, pixel), Shapes(*map(np.concatenate, zip(*parts, strict=True)))
 
     def take(self, rows: np.ndarray) -> Self:
         return replace(self, stored=[self.stored[row] for row in rows])
@@ -148,7 +156,13 @@ def _fuse(
     submaps = [
         fused([frames[i] for i in group], local[group], velocity[group], pixel) for group in groups
     ]
-    arrays = {"hulls": np.array([hull_of(frames.sensor(g[len(g) // 2])) for g in groups])}
+    middles = [group[len(group) // 2] for group in groups]
+    shadows = [shadows_in(frames[each], pixel, velocity[each]) for each in middles]
+    arrays = {
+        "hulls": np.array([hull_of(frames.sensor(each)) for each in middles]),
+        "shadows": np.concatenate(shadows),
+        "casters": np.repeat(keyframe[middles], [len(each) for each in shadows]),
+    }
     for level in range(LEVELS):
         arrays |= Pictures.of(submaps, level).to_arrays(level)
     return arrays

@@ -14,7 +14,13 @@ from tilemosaic.geometry.motion import velocities
 from tilemosaic.geometry.poses import Poses
 from tilemosaic.geometry.surface import Surface
 from tilemosaic.pipeline.execution.work import Work
-from tilemosaic.pipeline.stages.register.keyframing import Album, Block, compared, orthorectified
+from tilemosaic.pipeline.stages.register.keyframing import (
+    Album,
+    Block,
+    Shapes,
+    compared,
+    orthorectified,
+)
 from tilemosaic.pipeline.stages.register.tracking import Tracked
 from tilemosaic.readers.frames import Frames
 from tilemosaic.registration.direct.loops import tracked_link
@@ -22,9 +28,11 @@ from tilemosaic.registration.direct.pyramid import pixel_sizes
 from tilemosaic.registration.links import Nodes
 from tilemosaic.registration.navigation.fixes import Fixes
 from tilemosaic.registration.surface import pairs as pairing
-from tilemosaic.registration.surface.adjustment import Priors, adjusted
+from tilemosaic.registration.surface.adjustment import adjusted
 from tilemosaic.registration.surface.heights import regridded
+from tilemosaic.registration.surface.occlusions import FINER, with_crests
 from tilemosaic.registration.surface.orthoviews import CELL
+from tilemosaic.registration.surface.priors import Priors
 from tilemosaic.registration.surface.tracks import Logged, Tracks, upright
 from tilemosaic.registration.surface.trajectory import Z
 
@@ -37,8 +45,9 @@ class Round(NamedTuple):
 
 # Near pairs come first, because they still agree within a pixel or two at a wrong altitude.
 WITHIN_PASSES = Round(1, longest=2), Round(1, longest=8), Round(1), Round(0, longest=8), Round(0)
-ALL_PASSES = Round(1), Round(1), Round(0), Round(0), Round(0, 1.0), Round(0, 0.7)
-LEAST_GAIN = 0.01
+ALL_PASSES = (Round(1), Round(1), Round(0), Round(0), Round(0, 1.0), Round(0, 0.7))
+LEAST_GAIN = 0.01  # on a flat floor it is 0, and over gentle swells 0.03
+FEWEST_PAIRS = 40  # with fewer, a gain may be chance
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +59,7 @@ class Relief:
     block: Block
     priors: Priors
     logged: Logged
+    shapes: Shapes
 
     @classmethod
     def within_passes(
@@ -60,6 +70,8 @@ class Relief:
         flat: Poses,
         known: Poses,
         fixes: Fixes | None,
+        *,
+        is_flat: bool,
     ) -> tuple[Self, float]:
         """With the share of the keyframes' disagreement that the third dimension explains.
 
@@ -69,7 +81,7 @@ class Relief:
         tracks = Tracks.of(sensors, nodes.of_frame, flat, len(known))
         pixel = pixel_sizes(sensors[tracks.frames[-1]])[-1]
         own = frames.take(tracks.frames)
-        album, hulls = Album.of(
+        album, shapes = Album.of(
             work,
             own,
             tracks.keyframe,
@@ -77,24 +89,23 @@ class Relief:
             velocities(tracks.sonar, own.table["time"], tracks.run),
             pixel,
         )
-        level, logged = tracks.level(hulls, known), _logged(frames, fixes)
-        priors = tracks.priors(level, logged, known)
+        level, logged = tracks.level(shapes.hulls, known), _logged(frames, fixes)
+        start = tracks.raised(level, logged)
+        priors = replace(tracks.priors(start, logged, known), flat=is_flat)
         ground = priors.ground or Surface.of(1, np.empty((0, 2)), np.empty(0), np.empty(0, bool))
-        relief = cls(work, tracks, Block(album, level, ground), priors, logged)
+        relief = cls(work, tracks, Block(album, level, ground), priors, logged, shapes)
         pairs = relief._unheld(pairing.along_track(level, priors.run))
         if not len(pairs):
             return relief, 0.0
         before = compared(work, relief._on_grid(0).block, 0, pairs, priors.run, 1.0).overlap
-        relief = replace(
-            relief, block=replace(relief.block, trajectory=tracks.raised(level, logged))
-        )
+        relief = replace(relief, block=replace(relief.block, trajectory=start))
         for each in WITHIN_PASSES:
             relief, after = relief._step(each, pairs, relief.block.trajectory.pose)
         unexplained = [
             np.average(1 - c.clip(0) ** 2, weights=before[:, 1] + 1e-9)
             for c in (before[:, 0], after[:, 0])
         ]
-        return relief, float(1 - unexplained[1] / unexplained[0])
+        return relief, float(1 - unexplained[1] / unexplained[0]) * (len(pairs) >= FEWEST_PAIRS)
 
     def redrawn(self, tracked: Tracked) -> Tracked:
         """The submaps on the surface, with the flat poses that fit their frames best."""
@@ -136,8 +147,14 @@ class Relief:
         for each in ALL_PASSES if len(pairs) else ():
             relief, _ = relief._step(each, pairs, trajectory.pose)
         block = relief._on_grid(0).block
-        surface = block.surface.under(priors.ground) if priors.ground else block.surface
-        return relief.tracks.poses(placed, block.trajectory, surface, self.logged)
+        cast = np.isin(self.shapes.casters, rows[~priors.held])
+        casters = np.searchsorted(rows, self.shapes.casters[cast])
+        surface = with_crests(
+            block.surface, block.trajectory.take(casters), self.shapes.shadows[cast]
+        )
+        surface = surface.under(priors.ground) if priors.ground else surface
+        poses = relief.tracks.poses(placed, block.trajectory, surface, self.logged)
+        return replace(poses, surface=None) if priors.flat else poses
 
     def _flat_poses(self) -> np.ndarray:
         return self.tracks.flat_poses(self.block.trajectory, self.block.surface)
@@ -158,7 +175,7 @@ class Relief:
         """With a knot in each cell of a level."""
         album, trajectory, surface = self.block.album, self.block.trajectory, self.block.surface
         finest = CELL * album.pixel * float(np.median(trajectory.zoom))
-        spacing = (self.priors.ground.spacing if self.priors.ground else finest) * 2**level
+        spacing = (FINER * self.priors.ground.spacing if self.priors.ground else finest) * 2**level
         if surface.spacing == spacing and len(surface.knots):
             return self
         floor = trajectory.pose[:, Z] - trajectory.altitude

@@ -77,7 +77,7 @@ def _by_best_route(
     if sonar and settings.register == "auto" and fixes and lie_far_apart(frames, fixes):
         return survey(tracked=False).near_fixes(given or "rigid")
     if sonar:
-        surface = settings.surface if given in (None, "rigid") else "flat"
+        surface = settings.surface if given in (None, "rigid") else None
         return survey(tracked=True).by_tracking(given or "rigid", surface)
     # On a scene that repeats, frames far apart can look like a slow video.
     model = None if fixes and lie_far_apart(frames, fixes) else camera_model(work, frames)

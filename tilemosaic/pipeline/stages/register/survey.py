@@ -53,7 +53,7 @@ class Survey:
         frames, fixes = anchors.before(frames), fixes and anchors.before_fixes(fixes)
         return cls(work, frames, fixes, anchors, Repairs.of(work, frames, settings))
 
-    def by_tracking(self, model: Model, surface: SurfaceChoice = "flat") -> Registered:
+    def by_tracking(self, model: Model, surface: SurfaceChoice | None = None) -> Registered:
         work, frames, anchors = self.work, self.frames, self.anchors
         tracked = track(work, frames, model, anchors.groups, anchors.known.transform)
         if relief := self._relief(tracked, surface):
@@ -84,19 +84,24 @@ class Survey:
         local, quality = polish(work, frames, tracked, placement, model, len(anchors.known))
         return self._poses(placement, local=local, quality=quality, damaged=tracked.damaged)
 
-    def _relief(self, tracked: Tracked, surface: SurfaceChoice) -> "Relief | None":
+    def _relief(self, tracked: Tracked, surface: SurfaceChoice | None) -> "Relief | None":
         """The first half of the adjustment in three dimensions, where that is called for."""
         known, nodes = self.anchors.known, tracked.nodes
-        certain = surface == "relief" or bool(np.isfinite(known.position).any())
-        if surface == "flat" or not (nodes.of_frame[len(known) :] >= 0).any():
+        # A fan's plane is its picture, so its altitude has a say only in three dimensions.
+        sensor, altitude = self.frames.sensors[-1], self.frames.table["altitude"][len(known) :]
+        raised = not sensor.y_up and bool(sensor.metres_per_unit) and bool((altitude > 0).any())
+        certain = raised or surface == "relief" or bool(np.isfinite(known.position).any())
+        if surface is None or not (nodes.of_frame[len(known) :] >= 0).any():
             return None
-        if not (certain or shows_relief(self.work, tracked)):
+        if not (certain or (surface == "auto" and shows_relief(self.work, tracked))):
             return None
         from tilemosaic.pipeline.stages.register.relief import LEAST_GAIN, Relief
 
         chained = replace(self, fixes=None)._placed(nodes, as_links(tracked.chain), "rigid")
         flat = replace(chained, nodes=nodes).poses()
-        relief, gain = Relief.within_passes(self.work, self.frames, nodes, flat, known, self.fixes)
+        relief, gain = Relief.within_passes(
+            self.work, self.frames, nodes, flat, known, self.fixes, is_flat=surface == "flat"
+        )
         return relief if certain or gain > LEAST_GAIN else None
 
     def by_features(self, model: Model | None, *, consecutive: bool) -> Registered:
