@@ -14,6 +14,7 @@ from tilemosaic.registration.graph.solve import cauchy
 LEAST_ERROR = 0.15  # pixels, of a patch's shift
 SIGMAS = 4.0
 STRETCH = 0.025  # of lengths along the view: a wrong altitude that does less is let pass
+SLANT_STRETCH = 0.08  # the same for frames with no altitude, which are known to be in slant range
 GROSS = 0.25  # of the altitude: one that is off by more may do only half as much
 ADVICE = "Check --altitude and the log's altitudes, or leave them out to have it estimated."
 
@@ -33,7 +34,14 @@ def check_altitude(
     used = float(np.median(np.nan_to_num(altitude[pairs.frames]))) if len(pairs) else 0.0
     shown = np.sqrt(max(used**2 - 2 * excess, 0))
     stretch = STRETCH if abs(shown - used) < GROSS * max(shown, used) else STRETCH / 2
-    if abs(excess) > max(SIGMAS * error, stretch * squared_range):
+    off = abs(excess) > max(SIGMAS * error, stretch * squared_range)
+    if off and not used and abs(excess) < SLANT_STRETCH * squared_range:
+        words = (
+            f"No altitude is known. The frames hint at {shown:.1f} m, which would change lengths "
+            f"by about {abs(excess) / squared_range:.0%}."
+        )
+        return Check("altitude", "unchecked", words, "Give the altitude with --altitude.")
+    if off:
         return Check(
             "altitude",
             "failed",

@@ -17,6 +17,7 @@ from tilemosaic.registration.navigation.offsets import (
 FEWEST, MOST = 4, 2000  # frames that are compared
 # The median miss that is let pass: this share of the track's radius, but within these metres.
 MISS, LEAST_MISS, MOST_MISS = 0.15, 0.75, 8.0
+GEOTAG = 0.3  # of its side: a drone's picture may carry a fix that is seconds old
 TURNED = np.radians(30)  # a sonar that is mounted further off its heading should say so
 LENGTH, SIGMAS = 0.04, 2.5  # a share by which the track may be longer or shorter, beyond the noise
 SPEED, STRETCHES = 1.5, 8  # the factor allowed on one of so many stretches of the track
@@ -52,9 +53,10 @@ class Track:
         return cls(frames, antenna, bow, fixes.position[frames], fixes.bow[frames], independent)
 
 
-def check_positions(track: Track, *, sonar: bool) -> Check:
+def check_positions(track: Track, *, sonar: bool, side: float = 0.0) -> Check:
+    """`side` is that of a typical frame, in metres."""
     miss, fit = abs(track.antenna - track.logged), fit_track(track.antenna, track.logged, zoom=True)
-    allowed = np.clip(MISS * fit.radius, LEAST_MISS, MOST_MISS)
+    allowed = max(np.clip(MISS * fit.radius, LEAST_MISS, MOST_MISS), 0 if sonar else GEOTAG * side)
     usual = length_text(np.median(miss), metric=True)
     words = f"Half of the positions lie within {usual} of the mosaic's track."
     mirrored = fit_track(track.antenna.conj(), track.logged, zoom=True).scatter

@@ -45,6 +45,7 @@ def check(
     under, look = Extrinsics.of(frames.sensors, frames.table["sensor"]).track(poses)
     turn = np.angle(look[pairs.frames[:, 0]] * look[pairs.frames[:, 1]].conj())
     linked = poses.georeferenced & ~by_navigation_alone(poses, registered)
+    side = float(np.median(pairs.views.side))
     navigation: list[Check] = []
     given = np.concatenate([part.frames.table["altitude"] for part in parts])
     for part, rows in zip(parts, np.split(np.arange(len(poses)), np.cumsum(counts)), strict=False):
@@ -56,7 +57,7 @@ def check(
         if fixes and "altitude" not in part.entry.read:
             given[rows] = np.where(np.isnan(fixes.altitude), given[rows], fixes.altitude)
         track = Track.of(under[rows], look[rows], linked[rows], fixes) if fixes else None
-        navigation += _against_navigation(part, track, rows, poses)
+        navigation += _against_navigation(part, track, rows, poses, side)
     vouched = ~registered | (poses.georeferenced & all(c.result != "failed" for c in navigation))
     checks = [
         check_overlaps(pairs, found, poses),
@@ -69,7 +70,7 @@ def check(
         overruled = check_given_altitude(given, poses.altitude)
         checks.append(overruled or check_altitude(pairs, found, under, unit(look), poses.altitude))
     if poses.control:
-        checks.append(check_control(poses.control, float(np.median(pairs.views.side))))
+        checks.append(check_control(poses.control, side))
     return Outcome(checks, pairs, found, poses, frames.table["number"])
 
 
@@ -94,12 +95,12 @@ def _compare(
 
 
 def _against_navigation(
-    part: Part, track: Track | None, rows: np.ndarray, poses: Poses
+    part: Part, track: Track | None, rows: np.ndarray, poses: Poses, side: float
 ) -> list[Check]:
     """For a part, whose frames lie at the positions `rows`."""
     if track:
-        track = replace(track, frames=rows[track.frames])
-        return [check_positions(track, sonar=part.frames.sensors[0].acoustic), check_speed(track)]
+        track, sonar = replace(track, frames=rows[track.frames]), part.frames.sensors[0].acoustic
+        return [check_positions(track, sonar=sonar, side=side), check_speed(track)]
     if part.log and np.isfinite(part.log.position).any() and not poses.georeferenced[rows].any():
         words = f"{Path(part.log.name).name} could not put the mosaic on the Earth."
         advice = "That takes a track long enough to show its direction, or headings and a scale."

@@ -20,8 +20,8 @@ NEAREST = 32  # among which those are chosen
 LEAST_OVERLAP = 0.25
 REACH = 5.0  # metres by which two fixes may be off against each other
 TURN = np.radians(10)  # and two headings
-# On a marina's frames, unrelated ones reach a significance of 11 within that reach.
-SIGNIFICANCE, UNGUIDED_SIGNIFICANCE = 15.0, 25.0
+# On a marina's frames, unrelated ones reach a significance of 11, and once 16, within that reach.
+SIGNIFICANCE, UNGUIDED_SIGNIFICANCE = 18.0, 25.0
 UNGUIDED_SONAR, UNGUIDED_CAMERA = 0.25, 0.6  # the least correlation of a match with no guess
 
 
