@@ -163,3 +163,42 @@ def test_unrelated_real_fans_are_not_held_still_by_their_rings(shared):
     frames = tilemosaic.open_frames(shared / "data/sonar/aracati2017_sparse/frames", frames="4:11")
     with pytest.raises(tilemosaic.InputError, match="matches another"):
         tilemosaic.register(frames)
+
+
+def shots(scene, places, shape=(120, 160)):
+    flags, rng = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, np.random.default_rng(0)
+    warps = similarity(*places.T)[:, :2]
+    clean = [cv2.warpAffine(scene.astype("f4"), w, shape[::-1], flags=flags) for w in warps]
+    return np.float32(clean + rng.normal(0, 2, (len(places), *shape)))
+
+
+def furthest_miss(frames, places):
+    poses = tilemosaic.register(frames, surface="flat")
+    middles = project(np.linalg.solve(poses.transform[0], poses.transform), np.array([[80, 60]]))
+    return abs(middles[:, 0] - (80, 60) - (places - places[0])).max()
+
+
+@pytest.mark.parametrize(("tile", "step"), [(16, 18), (24, 32), (12, 45)])
+def test_a_tiled_floor_is_followed_by_its_stains(tile, step):
+    rng, (y, x) = np.random.default_rng(tile), np.mgrid[:200, :700]
+    grout = cv2.GaussianBlur(np.where((x % tile < 2) | (y % tile < 2), 60.0, 180.0), (0, 0), 0.7)
+    stains = cv2.GaussianBlur(rng.normal(size=x.shape), (0, 0), 2)
+    places = np.cumsum(rng.normal((step, 0), 1.5, (9, 2)), axis=0) + np.array([0, 40])
+    assert furthest_miss(shots(grout + 8 * stains / stains.std(), places), places) < 1
+
+
+@pytest.mark.parametrize("speed", [0, 4])
+def test_a_crisp_thing_that_fills_a_third_of_the_frame_does_not_drag_the_track(speed):
+    places = np.arange(20)[:, None] * np.array([speed, 0.2 * speed]) + 50
+    frames, thing = shots(SCENE, places), np.random.default_rng(1).normal(100, 120, (75, 77))
+    for index, frame in enumerate(frames):
+        left, top = 20 + 2 * index, 10 + index
+        frame[top : top + 75, left : left + 77] = cv2.GaussianBlur(thing, (0, 0), 1)
+    assert furthest_miss(frames, places) < 1
+
+
+def test_a_sonars_own_pattern_in_open_water_is_no_match(shared):
+    folder = shared / "data/sonar/didson_open_water"
+    frames = tilemosaic.open_frames(folder / "frames", sensor=folder / "sensor.toml")
+    with pytest.raises(tilemosaic.InputError, match="matches another"):
+        tilemosaic.register(frames)

@@ -15,8 +15,8 @@ from tilemosaic.registration.direct.submap import Fit, Submap
 from tilemosaic.warp.resample import TENT, splat
 
 WINDOW = 15  # pixels over which agreement is measured
-AGREEING = 0.6  # of the correlation in the parts that agree best; and the share that settles it
-CLEARLY = 0.25  # by how much more one motion must correlate in a place to get its vote
+AGREEING = 0.6  # of the agreement in the parts that agree best; and the share that settles it
+CLEARLY = 0.35  # by how much more one motion must agree in a place to get its vote
 MINORITY = 0.1  # of the area: with fewer votes there is no second motion
 
 
@@ -36,14 +36,16 @@ def by_majority(submap: Submap, frame: Pyramid, fit: Fit, model: Model) -> tuple
 
 
 def _agreement(submap: Submap, frame: Pyramid, pose: np.ndarray) -> np.ndarray:
-    """The correlation around each pixel of the finest level; NaN where either shows nothing."""
+    """Fisher's z around each pixel of the finest level; NaN where either shows nothing."""
     level = submap.levels[-1]
     drawn = np.zeros_like(level.sums)
     splat(frame[-1], level.from_plane @ pose, 0, 0, TENT, drawn)
     both = (drawn[0] > 0) & (level.sums[0] > 0)
     ours, theirs = level.values * both, replace(level, sums=drawn).values * both
     aa, bb, ab = (cv2.blur(each, (WINDOW, WINDOW)) for each in (ours**2, theirs**2, ours * theirs))
-    return np.where(both, ab / np.sqrt(np.maximum(aa * bb, 1e-30)), np.nan)
+    return np.where(
+        both, np.arctanh((ab / np.sqrt(np.maximum(aa * bb, 1e-30))).clip(-0.99, 0.99)), np.nan
+    )
 
 
 def _without(submap: Submap, part: np.ndarray) -> Submap:

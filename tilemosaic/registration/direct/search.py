@@ -37,6 +37,7 @@ def candidates(
 ) -> list[Fit]:
     """Fits from the highest peaks of correlation, each at another place."""
     depth = min(len(frame), len(submap.levels))
+    depth -= depth > 1 and submap.repeats  # the stains that tell tiles apart are fine detail
     level, detail = submap.levels[-depth].cropped(), frame[-depth]
     turn = 0 if model == "translation" else turn
     plain, whitened = _peaks(level, detail, guess, turn, reach)

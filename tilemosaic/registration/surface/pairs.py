@@ -23,14 +23,14 @@ def along_track(trajectory: Trajectory, run: np.ndarray, longest: int = STEPS[-1
     first, step = np.meshgrid(np.arange(len(run)), [each for each in STEPS if each <= longest])
     pairs = np.column_stack([first.ravel(), (first + step).ravel()])
     pairs = pairs[pairs[:, 1] < len(run)]
-    ends = trajectory.footprints.mean(axis=1)[pairs]
+    ends = trajectory.middles[pairs]
     near = np.hypot(*(ends[:, 0] - ends[:, 1]).T) < REACH * trajectory.size
     return pairs[near & (run[pairs[:, 0]] == run[pairs[:, 1]])]
 
 
 def across_passes(trajectory: Trajectory, run: np.ndarray) -> np.ndarray:
     """For each keyframe, the nearest of a few other passes over its place."""
-    middles, count = trajectory.footprints.mean(axis=1), len(run)
+    middles, count = trajectory.middles, len(run)
     nearest = KDTree(middles).query(
         middles, np.arange(min(NEAREST, count)) + 1, distance_upper_bound=REACH * trajectory.size
     )[1]

@@ -98,7 +98,7 @@ def _altimeter(trajectory: Trajectory, surface: Surface, priors: Priors) -> Rows
 
 def _steady_altitude(trajectory: Trajectory, surface: Surface) -> Rows:
     """It holds the altitude where the motion does not show it, as one measurement in all."""
-    middles = trajectory.footprints.mean(axis=1)
+    middles = trajectory.middles
     rows, miss = _clearance(trajectory, surface, middles, trajectory.altitude)
     error = ALTITUDE_STEP * np.median(trajectory.altitude) * np.sqrt(len(trajectory))
     return rows / error, np.zeros_like(miss)

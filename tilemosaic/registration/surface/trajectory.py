@@ -51,6 +51,12 @@ class Trajectory:
         return enlarged(self.footprints, MARGIN)
 
     @property
+    def middles(self) -> np.ndarray:
+        """Of the footprints: halfway between their nearest and furthest points."""
+        own = (self.hull.min(axis=1) + self.hull.max(axis=1)) / 2 * self.zoom[:, None]
+        return project(self.level_poses, own[:, None])[:, 0]
+
+    @property
     def size(self) -> float:
         """Of a typical footprint."""
         return float(np.median(np.ptp(self.hull, axis=1).max(axis=1) * self.zoom))

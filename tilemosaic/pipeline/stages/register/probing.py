@@ -21,6 +21,7 @@ STILLS_INTERVAL = 1.0  # seconds
 FAR_APART = 0.1  # of a frame's size
 SONAR_RUNS, SONAR_RUN = 16, 160
 SUBMAP_PAIRS = 12
+# Pixels, and standard errors. Flat floors stay under both; 0.2 m swells reach 0.15 to 1.4 pixels.
 LEAST_BENDING, BENDING_ERRORS = 0.12, 6.0
 
 
@@ -86,5 +87,5 @@ def estimate_altitudes(work: Work, frames: Frames) -> tuple[Frames, tuple[str, .
         if estimate := round(probe.likeliest_altitude(found[owners == own]), 3):
             altitude[recording == own] = estimate
             name = frames.sources[frames.table["source"][first]].name
-            notes.append(f"{name} records no altitude; its motion shows {estimate:.2f} m.")
+            notes.append(f"{name} records no altitude; its motion shows about {estimate:.1f} m.")
     return frames.at_altitude(altitude), tuple(notes)

@@ -40,13 +40,16 @@ from tilemosaic.registration.surface.trajectory import Z
 class Round(NamedTuple):
     level: int
     far_off: float = 2.0  # as in `Equations.of`
+    most: int = 1  # times that it is made
     longest: float = np.inf  # the most keyframes between the two of a pair
 
 
 # Near pairs come first, because they still agree within a pixel or two at a wrong altitude.
 WITHIN_PASSES = Round(1, longest=2), Round(1, longest=8), Round(1), Round(0, longest=8), Round(0)
-ALL_PASSES = (Round(1), Round(1), Round(0), Round(0), Round(0, 1.0), Round(0, 0.7))
+ALL_PASSES = Round(1, most=4), Round(0, most=5), Round(0, 1.0), Round(0, 0.7)
+SETTLED = 1.01  # a round is made again while it raises the correlation by more than this factor
 LEAST_GAIN = 0.01  # on a flat floor it is 0, and over gentle swells 0.03
+NOTE = "The surface is not flat, or the sonar not level: poses and heights were found together."
 FEWEST_PAIRS = 40  # with fewer, a gain may be chance
 
 
@@ -145,7 +148,7 @@ class Relief:
         )
         pairs = relief._unheld(np.concatenate(both))
         for each in ALL_PASSES if len(pairs) else ():
-            relief, _ = relief._step(each, pairs, trajectory.pose)
+            relief = relief._settled(each, pairs, trajectory.pose)
         block = relief._on_grid(0).block
         cast = np.isin(self.shapes.casters, rows[~priors.held])
         casters = np.searchsorted(rows, self.shapes.casters[cast])
@@ -154,13 +157,27 @@ class Relief:
         )
         surface = surface.under(priors.ground) if priors.ground else surface
         poses = relief.tracks.poses(placed, block.trajectory, surface, self.logged)
-        return replace(poses, surface=None) if priors.flat else poses
+        if priors.flat:
+            return replace(poses, surface=None)
+        return replace(poses, notes=(*poses.notes, NOTE))
 
     def _flat_poses(self) -> np.ndarray:
         return self.tracks.flat_poses(self.block.trajectory, self.block.surface)
 
     def _unheld(self, pairs: np.ndarray) -> np.ndarray:
         return pairs[~self.priors.held[pairs].all(axis=1)]
+
+    def _settled(self, plan: Round, pairs: np.ndarray, start: np.ndarray) -> Self:
+        relief, last = self, 0.0
+        for _ in range(plan.most):
+            relief, overlap = relief._step(plan, pairs, start)
+            if (
+                not (now := overlap.prod(axis=1).sum() / (overlap[:, 1].sum() + 1e-9))
+                > SETTLED * last
+            ):
+                break
+            last = now
+        return relief
 
     def _step(self, plan: Round, pairs: np.ndarray, start: np.ndarray) -> tuple[Self, np.ndarray]:
         """One round; and how the pairs overlapped before it."""
