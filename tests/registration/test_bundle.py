@@ -16,8 +16,10 @@ from tilemosaic.registration.bundle import footprints, levelling, priors
 from tilemosaic.registration.bundle.adjustment import Bundle, LensPrior, adjust
 from tilemosaic.registration.bundle.cameras import Cameras, Similarity
 from tilemosaic.registration.bundle.heights import fit_surface, knots_under
+from tilemosaic.registration.bundle.pairs import both_ways
 from tilemosaic.registration.bundle.start import looking_down
 from tilemosaic.registration.bundle.ties import Ties
+from tilemosaic.registration.features.proposals import nearby
 from tilemosaic.registration.graph.fits import as_complex
 
 LENS = np.array([[260.0, 160, 120, -0.1, 0.02]])
@@ -41,7 +43,7 @@ def ties_of(cameras, noise=0.1, wrong=0.05, seed=0):
     rays = cameras.rays(pixels)
     drop = cameras.position[:, 2:] - rng.normal(0, 0.04, pixels.shape[:2])
     points = cameras.position[:, None] - rays * (drop / rays[..., 2])[..., None]
-    pairs = np.argwhere(~np.eye(len(cameras), dtype=bool))
+    pairs = both_ways(nearby(cameras.position[:, :2], 12)[0])
     seen = cameras.take(pairs[:, 1]).pixels(points[pairs[:, 0]])
     seen += rng.normal(0, noise, seen.shape) + 9 * (rng.random(seen.shape) < wrong)
     seen[~((seen > 0) & (seen < (320, 240))).all(axis=2)] = np.nan

@@ -15,13 +15,14 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from tilemosaic.registration.bundle.cameras import LENS, POSE, Cameras
-from tilemosaic.registration.bundle.reprojection import FURTHEST, linearise, triangulate
+from tilemosaic.registration.bundle.reprojection import FURTHEST, OFF_GROUND, linearise, triangulate
 from tilemosaic.registration.bundle.ties import Ties
 
 TOLERANCE = 2.5  # in median errors: where a tie has half its weight
 # Neighbouring ties share their errors, and each pair is measured from both sides. Against the
-# priors, they count as if their errors were this many medians.
-TIE_ERROR = 3.0
+# priors, they count as if their errors were this many medians. At 3, a single line along a pool's
+# wall, seen through a flat port, bent by 30 degrees; blocks with loops are alike from 3 to 12.
+TIE_ERROR = 10.0
 LEAST_ERROR = 0.05  # of the stated errors: the least that the median is taken to be
 RELIEF = 1.5  # a point's height over its depth: so wide that only hundreds together have a say
 HOSTS = 256  # whose blocks are summed at a time
@@ -112,7 +113,8 @@ class Bundle:
     def cost(self, tolerance: float, flatness: float) -> float:
         errors = self.errors[self.ties.found].astype(float)
         heights = self.cameras.position[:, 2:] * self.inverse_depth + self.rays[..., 2]
-        ground = np.square(flatness * heights[self.information > 0]).sum()
+        heights = heights[self.information > 0] / OFF_GROUND
+        ground = (flatness * OFF_GROUND) ** 2 * np.log1p(np.square(heights)).sum()
         return float(tolerance**2 * np.log1p(np.square(errors / tolerance)).sum() + ground)
 
 

@@ -25,6 +25,7 @@ STRAY = 4.0  # pixels by which a shift may differ from those around it
 LEAST_ERROR = 0.1  # pixels of the detail image
 ASSUMED_ERROR = 10.0  # likewise
 INDEPENDENT = 12.0  # samples in a patch whose noise is independent
+RAGGED = 0.12  # of the gradients' power across an edge: what noise alone puts along it
 COARSE = 4  # by how much the images are reduced for a wide search
 RIVAL = 0.75  # the share of the best correlation that another place may reach
 
@@ -53,8 +54,10 @@ class Host:
         dx, dy = (cv2.Sobel(image, cv2.CV_32F, *order, scale=1 / 8) for order in ((1, 0), (0, 1)))
         products = cv2.blur(cv2.merge([dx * dx, dx * dy, dy * dy]), (2 * PATCH + 1,) * 2)
         xx, xy, yy = products[tuple(pixels.T[::-1])].T / np.maximum(_patches(image, pixels)[1], 1)
-        tensor = np.array([[xx, xy], [xy, yy]], float).transpose(2, 0, 1) + 1e-4 * np.eye(2)
-        return cls(detail, pixels, np.linalg.inv(tensor) / INDEPENDENT)
+        tensor = np.array([[xx, xy], [xy, yy]], float).transpose(2, 0, 1)
+        power, axes = np.linalg.eigh(tensor)
+        power[:, 0] = np.maximum(power[:, 0] - RAGGED * power[:, 1], RAGGED**3 * power[:, 1])
+        return cls(detail, pixels, axes / (INDEPENDENT * (power[:, None] + 1e-4)) @ axes.mT)
 
     @cached_property
     def points(self) -> np.ndarray:
@@ -70,7 +73,7 @@ class Host:
         return _patches(self.detail.filled, self.pixels)[0]
 
 
-def mesh_over(shape: tuple[int, int]) -> np.ndarray:
+def mesh_over(shape: tuple[int, ...]) -> np.ndarray:
     """The nodes (MESH * MESH, 2) in a frame's plane at which a guess is given: edge to edge."""
     y, x = (np.linspace(-0.5, side - 0.5, MESH) for side in shape)
     return np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)
@@ -79,12 +82,15 @@ def mesh_over(shape: tuple[int, int]) -> np.ndarray:
 def follow(host: Host, target: Detail, guess: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     """Where the host's points lie in the target's plane, and the whitening of each.
 
-    `guess` has the place in the target's plane of each node of the host's mesh. Points that were
-    not found are NaN; and if too few were, the frames do not match and the result is None.
+    `guess` has the place in the target's plane of each node of the host's mesh; if it is NaN,
+    any modest shift is sought. Points that were not found are NaN; and if too few were, the frames
+    do not match and the result is None.
     """
+    if blind := bool(np.isnan(guess).all()):
+        guess = project(host.detail.to_plane, mesh_over(host.detail.image.shape))
     nodes = np.nan_to_num(project(target.from_plane, guess), nan=-1e4).clip(-1e4, 1e4)
     nodes = nodes.reshape(MESH, MESH, 2).astype(np.float32)
-    found = _follow(host, target, nodes, np.zeros(2))
+    found = None if blind else _follow(host, target, nodes, np.zeros(2))
     if found is None and (shift := _wide_search(host, target, nodes)) is not None:
         found = _follow(host, target, nodes, shift)
     return found

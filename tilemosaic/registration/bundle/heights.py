@@ -10,11 +10,12 @@ from scipy.spatial import KDTree
 
 from tilemosaic.geometry.matrices import project, zoom_of
 from tilemosaic.geometry.surface import Surface, knot_keys
-from tilemosaic.registration.bundle.adjustment import TIE_ERROR, Bundle
+from tilemosaic.registration.bundle.adjustment import Bundle
 from tilemosaic.registration.bundle.flow import GRID, sampled
 from tilemosaic.registration.bundle.footprints import FURTHEST
 
 LEAST_FALL = 0.05  # of a ray, for each unit of depth
+TALLEST = 0.3  # of the camera's height: further off the ground lie masts, reflections and mistakes
 VAGUEST = 0.05  # of its depth: the greatest error of a point that is used
 NEIGHBOURS = 12  # points that give a knot its height
 # A point that stands more steeply than this over two of its neighbours is on a fish, a frond or a
@@ -28,13 +29,15 @@ BATCH = 32768  # knots fitted at one time
 def sound_points(bundle: Bundle) -> np.ndarray:
     """Rows of x, y, z and the error of z, for the points whose depth the ties do show."""
     cameras, rho = bundle.cameras, bundle.inverse_depth
-    share = TIE_ERROR / 2 * bundle.typical_error / (rho * np.sqrt(bundle.information + 1e-30))
+    share = 1.5 * bundle.typical_error / (rho * np.sqrt(bundle.information + 1e-30))
     views = np.zeros(rho.shape, int)
     np.add.at(views, bundle.ties.pairs[:, 0], bundle.ties.found)
     offsets = bundle.points - cameras.position[:, None]
     drop = -offsets[..., 2]
     sound = (share < VAGUEST) & (2 * bundle.witnesses > views)
     sound &= np.hypot(offsets[..., 0], offsets[..., 1]) < FURTHEST * drop
+    usual = np.ma.median(np.ma.array(drop, mask=~sound), axis=1).filled(0)[:, None]
+    sound &= abs(drop - usual) < TALLEST * usual
     # One target cannot tell a wrong match along the line of motion from a height.
     error = share * drop * np.where(bundle.witnesses > 1, 1, 3)
     return np.column_stack([bundle.points[sound], error[sound]])
@@ -182,7 +185,7 @@ def _local_planes(points: np.ndarray, tree: KDTree, places: np.ndarray) -> np.nd
             weighted @ design + np.diag([0, 0.03, 0.03]), weighted @ rises[..., None]
         )
         misses = rises - (design @ plane)[..., 0]
-    return np.stack([height[:, 0] + plane[:, 0, 0], distance[:, :2].mean(axis=1)])
+    return np.stack([height[:, 0] + plane[:, 0, 0], distance[:, :6].mean(axis=1)])
 
 
 def _membrane(surface: Surface, height: np.ndarray, trust: np.ndarray) -> np.ndarray:

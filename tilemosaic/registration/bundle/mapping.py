@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from tilemosaic.geometry.matrices import project, similarity, zoom_of
-from tilemosaic.geometry.poses import SPATIAL, Poses
+from tilemosaic.geometry.poses import SPATIAL, Poses, Reason
 from tilemosaic.geometry.sensor import Sensor
 from tilemosaic.geometry.surface import Surface
 from tilemosaic.registration.bundle import footprints, heights
@@ -21,6 +21,7 @@ from tilemosaic.registration.graph.packing import box_around, boxes_on_map, laid
 
 PICTURE_AXES = np.array([(1, 0, 0), (0, 0, -1), (0, 1, 0)])  # starboard, ahead and up, as columns
 LEAST_RELIEF = 0.002  # of the cameras' height: a surface with less is taken to be flat
+RUNAWAY = 25.0  # times the area of the solved frames, or so many times less
 LEAST_POINTS = 150  # that make a surface
 
 
@@ -134,15 +135,23 @@ def _laid_out(
                 label[frames] = len(flat) + index
         transform[frames] = mirror_of(flat) @ piece.rough_forms(nodes)
         placed.append(piece)
-    segment, loose = flat.segment.copy(), flat.placed & ~settled
+    # What is left of a segment whose flat poses ran away must not keep their size.
+    solved = np.isin(np.arange(len(flat)), np.concatenate([piece.frames for piece in pieces]))
+    areas = np.ptp(boxes_on_map(transform, boxes).reshape(-1, 2, 2), axis=1).prod(axis=1)
+    wild = abs(np.log(areas / np.median(areas[solved]))) > np.log(RUNAWAY)
+    wild &= ~solved & ~settled & np.isin(flat.segment, flat.segment[solved])
+    flat = replace(flat, transform=transform).without(wild, Reason.NO_MATCH)
+    transform, segment, loose = flat.transform, flat.segment.copy(), flat.placed & ~settled
     _, which, sizes = np.unique(label[loose], return_inverse=True, return_counts=True)
     rank = np.argsort(np.argsort(-sizes, kind="stable"))
     segment[loose] = flat.segment[settled].max(initial=-1) + 1 + rank[which]
+    matched = np.where(loose, flat.piece[settled].max(initial=-1) + 1 + segment, flat.piece)
+    matched = np.unique(np.append(matched, -1), return_inverse=True)[1][:-1] - 1
     taken = boxes_on_map(transform[settled], boxes[settled])
     apart = laid_apart(transform, boxes, np.where(loose, segment, -1), taken)
     shifts = (apart - transform)[:, :, 2] @ mirror_of(flat)
     pieces = [each.moved(Similarity(1.0, np.eye(3), shifts[each.frames[0]])) for each in placed]
-    return pieces, replace(flat, transform=apart, segment=segment)
+    return pieces, replace(flat, transform=apart, segment=segment, piece=matched)
 
 
 def _on_all(nodes: np.ndarray, own: np.ndarray, flat: np.ndarray) -> Similarity:
@@ -155,11 +164,11 @@ def _on_all(nodes: np.ndarray, own: np.ndarray, flat: np.ndarray) -> Similarity:
 def _on_first(
     nodes: np.ndarray, own: np.ndarray, flat: np.ndarray, pixel: float | None
 ) -> Similarity:
-    """What gives a piece its first frame's place and turn, and a typical `pixel` of that size."""
+    """What sets a piece's first frame upright in its place, with a typical `pixel` of that size."""
     middles = similarity(*nodes[:, MIDDLE].T)
     zoom = (pixel or np.median(zoom_of(flat @ middles))) / np.median(zoom_of(own @ middles))
     source, target = (as_complex(project(forms[0], nodes[0])) for forms in (own, flat))
-    turn = np.vdot(source - source[MIDDLE], target - target[MIDDLE])
+    turn = np.vdot(source - source[MIDDLE], as_complex(nodes[0] - nodes[0, MIDDLE]).conj())
     factor = zoom * turn / abs(turn)
     return Similarity.level(factor, target[MIDDLE] - factor * source[MIDDLE])
 

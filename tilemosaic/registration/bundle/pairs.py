@@ -13,6 +13,8 @@ PARTNERS = 8  # targets of one host
 CANDIDATES = 40  # nearest keyframes, among which those are chosen
 MOST_ZOOM = 3.0  # between a host and its target
 ANOTHER_PASS = 12  # keyframes after which a view counts as a fresh look at the same place
+LEAP = 5.0  # times the usual motion from frame to frame
+LONGEST_BREAK = 3  # frames
 BATCH = 4096  # pairs whose guesses are held at one time
 
 # For pairs (n, 2), where the nodes of each host's mesh lie in its target: (n, MESH * MESH, 2).
@@ -34,6 +36,18 @@ def keyframes(
             key, back = frame, np.linalg.inv(transform[frame])
         key_of[frame] = key
     return key_of
+
+
+def breaks(transform: np.ndarray, segment: np.ndarray, corners: np.ndarray) -> np.ndarray:
+    """Pairs of frames in a video between which the track was lost, or leaps."""
+    placed = np.flatnonzero(segment >= 0)
+    pairs = np.column_stack([placed[:-1], placed[1:]])
+    own, steps = corners[pairs[:, 0]], np.linalg.solve(*transform[pairs.T])
+    moved = lengths(project(steps, own) - own).mean(axis=1) / lengths(np.ptp(own, axis=1))
+    if not len(pairs) or (usual := np.median(moved)) > KEY_STEP:
+        return pairs[:0]
+    lost = np.not_equal(*segment[pairs.T]) | (moved > max(LEAP * usual, 2 * KEY_STEP))
+    return pairs[lost & (np.ptp(pairs, axis=1) <= LONGEST_BREAK)]
 
 
 def known_pairs(segment: np.ndarray, links: np.ndarray) -> np.ndarray:

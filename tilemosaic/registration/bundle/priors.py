@@ -82,10 +82,9 @@ def depth(metres: np.ndarray, share: float, bundle: Bundle) -> Rows:
 
 
 def altitude(metres: np.ndarray, share: float, bundle: Bundle) -> Rows:
-    """Cameras lie as far above what they see as an altimeter says, but for one factor."""
-    which = np.flatnonzero((metres > 0) & (bundle.witnesses > 0).any(axis=1))
-    drops = np.where(bundle.witnesses > 0, -bundle.rays[..., 2] / bundle.inverse_depth, np.nan)
-    above = abs(np.nanmedian(drops[which], axis=1))
+    """Cameras lie as far above the ground as an altimeter says, but for one factor."""
+    which = np.flatnonzero(metres > 0)
+    above = abs(bundle.cameras.position[which, 2])
     misses = np.log(above / metres[which])
     misses -= np.median(misses)
     slopes = np.eye(POSE)[2] / above[:, None, None]

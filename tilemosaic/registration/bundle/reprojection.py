@@ -1,8 +1,8 @@
 """The reprojection error of tie points and its derivatives, compiled.
 
 A point's one unknown is its inverse depth along its host's ray (Civera, Davison and Montiel,
-2008), which stays well behaved where the cameras hardly move. The loss is Cauchy's. One more
-residual draws each point towards z = 0: its height over its depth, times `flatness`.
+2008), which stays well behaved where the cameras hardly move. One more residual draws each
+point towards z = 0: its height over its depth, times `flatness`. Both losses are Cauchy's.
 """
 
 import numpy as np
@@ -12,6 +12,7 @@ from tilemosaic.registration.bundle.cameras import LENS, POSE
 
 CAMERA = POSE + LENS
 UNSEEN = 1e3  # the error, in standard deviations, of a point behind its target
+OFF_GROUND = 0.15  # a point's height over its depth, at which the ground has half its pull
 FURTHEST = 30.0  # a point's greatest depth, in heights of its host
 
 
@@ -90,8 +91,9 @@ def triangulate(
                         pull += weight * slope * out[row, 0]
                 information[host, point] = known
                 if step < steps:
-                    pull += flatness**2 * height * (height * rho + ray[2])
-                    rho -= pull / (known + (flatness * height) ** 2)
+                    rise = height * rho + ray[2]
+                    weight = flatness**2 / (1 + (rise / OFF_GROUND) ** 2)
+                    rho -= (pull + weight * height * rise) / (known + weight * height**2)
                     rho = max(rho, 1 / (FURTHEST * abs(height)))
             inverse_depth[host, point] = rho
     return inverse_depth, information, errors
@@ -130,7 +132,8 @@ def linearise(
         known = 0.0
         for camera in range(len(position)):
             if camera == 0:
-                bx, by, bz, weight, rows = 0.0, 0.0, position[0, 2], 1.0, 1
+                bx, by, bz, rows = 0.0, 0.0, position[0, 2], 1
+                weight = 1 / (1 + ((bz * rho + ray[2]) / OFF_GROUND) ** 2)
                 out[0, 0], out[0, 1], out[0, 2] = flatness * (bz * rho + ray[2]), 0.0, 0.0
                 out[0, 3] = flatness
                 slopes[CAMERA:] = 0

@@ -34,6 +34,7 @@ class Keyframes:
     flat: Poses
     first: int  # the frames before this one are on the map already
     key_of: np.ndarray  # (frames,) -1 for those that take no part
+    breaks: np.ndarray  # (n, 2) keyframes that follow one another, but not by the flat poses
 
     @classmethod
     def of(cls, frames: Frames, flat: Poses, first: int, wanted: np.ndarray) -> Self:
@@ -47,8 +48,11 @@ class Keyframes:
             np.arange(len(flat)) == first
         )
         segment = np.where(usable, flat.segment, -1)
+        loose = np.where(flat.georeferenced | bool(first), -1, segment)
+        breaks = pairing.breaks(flat.transform, loose, corners)
+        starts[breaks] = True
         key_of = pairing.keyframes(flat.transform, segment, corners, wanted | starts)
-        return cls(frames, flat, first, key_of)
+        return cls(frames, flat, first, key_of, breaks)
 
     @cached_property
     def keys(self) -> np.ndarray:

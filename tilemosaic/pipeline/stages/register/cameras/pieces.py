@@ -15,7 +15,7 @@ from tilemosaic.registration.bundle.adjustment import Bundle, LensPrior, adjust
 from tilemosaic.registration.bundle.aiding import Aiding
 from tilemosaic.registration.bundle.cameras import Cameras, Similarity
 from tilemosaic.registration.bundle.mapping import Piece, cameras_of, mirror_of
-from tilemosaic.registration.bundle.pairs import among
+from tilemosaic.registration.bundle.pairs import among, both_ways
 from tilemosaic.registration.bundle.priors import upward
 from tilemosaic.registration.bundle.reconstruction import Problem, reconstruct
 from tilemosaic.registration.bundle.ties import Ties
@@ -48,6 +48,9 @@ class Survey:
         keys, pairs = keyframes.keys, keyframes.pairs[0]
         finder = TieFinder.of(work, keyframes.frames.take(keys))
         ties = finder.match(pairs, keyframes.guess, self._vouched(pairs))
+        lost = np.searchsorted(keys, keyframes.breaks)
+        lost = both_ways(lost[~among(lost, ties.pairs)])
+        ties = ties.updated(finder.match(lost, lambda pairs: np.nan * keyframes.mesh[pairs[:, 0]]))
         graph = sparse.csr_array((np.ones(len(ties)), tuple(ties.pairs.T)), (len(keys),) * 2)
         label = connected_components(graph, directed=False)[1]
         for piece in np.flatnonzero(np.bincount(label) >= LEAST_KEYFRAMES):
@@ -62,6 +65,7 @@ class Survey:
         flat, frames = self.keyframes.flat, self.keyframes.keys[pairs]
         linked = among(frames, flat.links)
         tracked = (pairs[:, 1] == pairs[:, 0] + 1) & (flat.quality[frames] != 0).all(axis=1)
+        tracked &= ~among(frames, self.keyframes.breaks)
         matrices = np.linalg.solve(flat.transform[frames[:, 1]], flat.transform[frames[:, 0]])
         return np.where((linked | tracked)[:, None, None], matrices, np.nan)
 
