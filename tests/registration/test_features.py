@@ -190,3 +190,11 @@ def test_a_blank_photograph_costs_neither_of_two_sets(place):
     both = np.concatenate([samples_of(stills(1, 9)), samples_of(stills(2, 6))])
     segment = tilemosaic.register(np.insert(both, place, 0, axis=0)).segment
     assert segment.tolist() == np.insert([0] * 9 + [1] * 6, place, -1).tolist()
+
+
+def test_a_large_photograph_keeps_its_places_in_the_detail_image():
+    picture = np.full((2101, 2803), 60, np.uint8)
+    picture[1400:1421, 2000:2021] = 250
+    detail = detail_of(Frame(picture, Raster(shape=picture.shape)))
+    spot = np.argwhere(detail.image > 200)[:, ::-1].mean(axis=0)
+    assert project(detail.to_plane, spot[None])[0] == pytest.approx((2010, 1410), abs=2)

@@ -74,11 +74,12 @@ class Detail:
 
 def detail_of(frame: Frame) -> Detail:
     """The frame over its illumination (Kim et al. 2008, equation 21), in Cartesian coordinates."""
+    frame, to_plane = _binned(frame)
     sensor, (values, valid) = frame.sensor, grey(frame)
-    to_plane = np.eye(3)
     if not isinstance(sensor, Polar):
         most = SONAR_PIXELS if sensor.acoustic else CAMERA_PIXELS
-        values, valid, to_plane = _shrunk(values, valid, most)
+        values, valid, to_samples = _shrunk(values, valid, most)
+        to_plane = to_plane @ to_samples
     rows, columns = values.shape
     light = low_pass(values, valid, (rows * ILLUMINATION, columns * ILLUMINATION))
     if sensor.decibels or values.min() < 0:
@@ -90,6 +91,18 @@ def detail_of(frame: Frame) -> Detail:
     if sensor.acoustic:  # what is faint in a sonar's frame is speckle
         return Detail.of(cv2.GaussianBlur(values, (0, 0), SPECKLE), valid, to_plane, faint=2.0)
     return Detail.of(values, valid, to_plane)
+
+
+def _binned(frame: Frame) -> tuple[Frame, np.ndarray]:
+    """A large photograph in blocks of pixels, before any of it is held as floats; and its plane."""
+    sensor, samples = frame.sensor, frame.samples
+    side = int((sensor.shape[0] * sensor.shape[1] / CAMERA_PIXELS) ** 0.5 / 2)
+    if side < 2 or sensor.acoustic or samples.dtype.kind != "u" or not sensor.valid.all():
+        return frame, np.eye(3)
+    sensor = sensor.reduced(side, side)
+    whole = samples[: side * sensor.shape[0], : side * sensor.shape[1]]
+    samples = cv2.resize(whole, sensor.shape[::-1], interpolation=cv2.INTER_AREA)
+    return Frame(samples, sensor), similarity((side - 1) / 2, (side - 1) / 2, zoom=side)
 
 
 def _shrunk(

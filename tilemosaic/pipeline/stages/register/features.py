@@ -42,9 +42,8 @@ def feature_route(
     work: Work,
     frames: Frames,
     model: Model | None,
-    consecutive: bool = False,
+    consecutive: bool,
     *,
-    kim: bool = False,
     fixes: Fixes | None = None,
     anchors: int = 0,
 ) -> Route:
@@ -54,7 +53,6 @@ def feature_route(
     et al., 2008); a sonar's speckle allows nothing else. The first `anchors` frames are nodes even
     if they match nothing.
     """
-    consecutive |= kim
     positions, logged = np.full((len(frames), 2), np.nan), np.full((len(frames), 3, 3), np.nan)
     if fixes is not None and not fixes.tripod:
         positions = np.column_stack([fixes.position.real, fixes.position.imag])
