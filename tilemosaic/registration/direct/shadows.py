@@ -42,8 +42,8 @@ def _local_quantile(total: np.ndarray, share: np.ndarray) -> np.ndarray:
         for column in range(columns):
             count = 0
             for y in range(max(row - AROUND, 0), min(row + AROUND + 1, rows)):
-                for x in range(max(column - AROUND, 0), min(column + AROUND + 1, columns)):
-                    if share[y, x] > 0.5:  # an insertion sort, which compiles in no time
+                for x in range(column - AROUND + y % 2, min(column + AROUND + 1, columns), 2):
+                    if x >= 0 and share[y, x] > 0.5:  # an insertion sort, which compiles in no time
                         value, place = total[y, x] / share[y, x], count
                         while place and near[place - 1] > value:
                             near[place], place = near[place - 1], place - 1

@@ -21,7 +21,7 @@ PULL = HEIGHT + 1  # in `Equations.cells`, after a knot's own information
 CHANCE, CLEAR = 0.05, 0.7  # correlations: one that noise gives, and one that relief limits
 LEAST_SENSITIVITY = 0.35  # limits the step where noise makes up most of the gradient
 TINY = np.float32(1e-20)
-VIEWS_HELD = 48
+VIEWS_HELD = 80
 
 
 @dataclass(frozen=True, eq=False)

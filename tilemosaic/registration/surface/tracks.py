@@ -5,10 +5,8 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.ndimage import median_filter
-from scipy.spatial.transform import Rotation
 
-from tilemosaic.geometry.matrices import zoom_of
+from tilemosaic.geometry.matrices import similarity, zoom_of
 from tilemosaic.geometry.poses import SPATIAL, Poses
 from tilemosaic.geometry.sensor import Sensor
 from tilemosaic.geometry.surface import Surface
@@ -109,7 +107,8 @@ class Tracks:
         # Roll against a wall or a hull is not roll against gravity, but their quick changes agree.
         given = np.isfinite(roll)
         roll[given] = np.unwrap(roll[given])
-        roll[given] -= median_filter(roll[given], STEADY, mode="mirror")
+        for stretch in np.array_split(np.flatnonzero(given), -(-len(roll) // STEADY)):
+            roll[stretch] -= np.median(roll[stretch]) if len(stretch) else 0
         depth, altitude = (
             self._per_keyframe(each) * self._per_metre(trajectory) for each in logged[2:]
         )
@@ -134,7 +133,8 @@ class Tracks:
         flat, overhang = flat_forms(frames, surface, altitude * frames.zoom * ~self.rendered)
         aim = -np.arctan2(altitude, frames.hull[..., 1].mean(axis=1))
         pitch = np.radians(logged.pitch[self.frames])
-        tilt = Rotation.from_euler("x", np.where(np.isnan(pitch), aim, pitch)[:, None]).as_matrix()
+        # A turn about the first axis is one about the third, with the axes taken in turn.
+        tilt = np.roll(similarity(angle=np.where(np.isnan(pitch), aim, pitch)), 1, axis=(1, 2))
         intrinsics = np.tile(SPATIAL["intrinsics"], (len(frames), 1))
         intrinsics[self.rendered, 0] = 1 / frames.zoom[self.rendered]
         found = {

@@ -19,7 +19,7 @@ from tilemosaic.store.receipts import Arrays, fingerprint
 CAMERA_RUNS, CAMERA_RUN = 5, 12
 STILLS_INTERVAL = 1.0  # seconds
 FAR_APART = 0.1  # of a frame's size
-SONAR_RUNS, SONAR_RUN = 16, 160
+SONAR_RUNS, SONAR_RUN = 4, 160
 SUBMAP_PAIRS = 12
 # Pixels, and standard errors. Flat floors stay under both; 0.2 m swells reach 0.15 to 1.4 pixels.
 LEAST_BENDING, BENDING_ERRORS = 0.12, 6.0

@@ -45,10 +45,11 @@ class Round(NamedTuple):
 
 
 # Near pairs come first, because they still agree within a pixel or two at a wrong altitude.
-WITHIN_PASSES = Round(1, longest=2), Round(1, longest=8), Round(1), Round(0, longest=8), Round(0)
-ALL_PASSES = Round(1, most=4), Round(0, most=5), Round(0, 1.0), Round(0, 0.7)
+WITHIN_PASSES = Round(1, longest=2), Round(1, longest=8), Round(1), Round(0)
+ALL_PASSES = Round(1, most=4), Round(0, most=6), Round(0, 0.8)
 SETTLED = 1.01  # a round is made again while it raises the correlation by more than this factor
 LEAST_GAIN = 0.01  # on a flat floor it is 0, and over gentle swells 0.03
+TRIAL, TRIALS_APART = 32, 3  # the gain is measured on every third stretch of so many keyframes
 NOTE = "The surface is not flat, or the sonar not level: poses and heights were found together."
 FEWEST_PAIRS = 40  # with fewer, a gain may be chance
 
@@ -100,15 +101,12 @@ class Relief:
         pairs = relief._unheld(pairing.along_track(level, priors.run))
         if not len(pairs):
             return relief, 0.0
-        before = compared(work, relief._on_grid(0).block, 0, pairs, priors.run, 1.0).overlap
+        trial = pairs[pairs[:, 1] // TRIAL % TRIALS_APART == 0]
+        before = relief._unexplained(trial)
         relief = replace(relief, block=replace(relief.block, trajectory=start))
         for each in WITHIN_PASSES:
-            relief, after = relief._step(each, pairs, relief.block.trajectory.pose)
-        unexplained = [
-            np.average(1 - c.clip(0) ** 2, weights=before[:, 1] + 1e-9)
-            for c in (before[:, 0], after[:, 0])
-        ]
-        return relief, float(1 - unexplained[1] / unexplained[0]) * (len(pairs) >= FEWEST_PAIRS)
+            relief, _ = relief._step(each, pairs, relief.block.trajectory.pose)
+        return relief, (1 - relief._unexplained(trial) / before) * (len(pairs) >= FEWEST_PAIRS)
 
     def redrawn(self, tracked: Tracked) -> Tracked:
         """The submaps on the surface, with the flat poses that fit their frames best."""
@@ -166,6 +164,14 @@ class Relief:
 
     def _unheld(self, pairs: np.ndarray) -> np.ndarray:
         return pairs[~self.priors.held[pairs].all(axis=1)]
+
+    def _unexplained(self, pairs: np.ndarray) -> float:
+        """The share of their detail that the keyframes of a pair do not have in common."""
+        if not len(pairs):
+            return 1.0
+        equations = compared(self.work, self._on_grid(0).block, 0, pairs, self.priors.run, 1.0)
+        correlation, weight = equations.overlap.T
+        return float(np.average(1 - correlation.clip(0) ** 2, weights=weight + 1e-9))
 
     def _settled(self, plan: Round, pairs: np.ndarray, start: np.ndarray) -> Self:
         relief, last = self, 0.0
