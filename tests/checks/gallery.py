@@ -7,7 +7,7 @@ import numpy as np
 from tilemosaic.api.stored import scratch_work
 from tilemosaic.geometry.matrices import project, similarity
 from tilemosaic.geometry.poses import Poses
-from tilemosaic.geometry.projection import Projection
+from tilemosaic.geometry.surface import Surface
 from tilemosaic.pipeline.jobs.commands import Resources
 from tilemosaic.pipeline.jobs.request import Part
 from tilemosaic.pipeline.settings import Settings
@@ -111,18 +111,31 @@ class Case:
             self.frames.at_altitude(poses.altitude),
             survey.frames.at_altitude(survey.position[:, 2]),
         )
+        true_poses = _true_poses(survey)
         rows = np.flatnonzero(poses.placed)[:: len(poses) // 60 + 1]
         found = np.vstack(
             [poses.projection(i, frames.sensor(i)).from_samples(samples) for i in rows]
         )
         true = np.vstack(
-            [Projection(truth.sensor(i), survey.transform[i]).from_samples(samples) for i in rows]
+            [true_poses.projection(i, truth.sensor(i)).from_samples(samples) for i in rows]
         )
         true, found = true * survey.map_unit, found * (1, 1 if poses.metric else -1)
         fitted = project(fit(found, true, "rigid" if sensor.acoustic else "similarity"), found)
         side = np.sqrt(np.prod(np.multiply(sensor.shape, sensor.spacing))) * survey.map_unit[0]
         absolute = _rms(found - ORIGIN - true) if poses.georeferenced.any() else 0
         return max(_rms(fitted - true) / (WRONG * side), absolute / MISPLACED)
+
+
+def _true_poses(survey):
+    """A sonar's over the true relief. A camera's flat form is near enough to its truth."""
+    if survey.scene.flat or not survey.frames.sensors[0].acoustic:
+        return survey.poses
+    low, high = survey.position[:, :2].min(axis=0) - 9, survey.position[:, :2].max(axis=0) + 9
+    knots = np.stack(np.meshgrid(*map(np.arange, low // 0.5, high // 0.5)), axis=-1).reshape(-1, 2)
+    surface = Surface.of(0.5, knots, survey.height(*(0.5 * knots).T), np.ones(len(knots), bool))
+    return replace(
+        survey.poses, position=survey.position, rotation=survey.rotation, surface=surface
+    )
 
 
 def _rms(vectors):

@@ -1,5 +1,6 @@
 """The last stage: compare views of the placed frames, and judge the mosaic by all the evidence."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -25,7 +26,7 @@ from tilemosaic.pipeline.settings import Settings
 from tilemosaic.pipeline.stages.register.navigation import fixes_of
 from tilemosaic.readers.frames import Frames
 from tilemosaic.registration.navigation.extrinsics import Extrinsics
-from tilemosaic.registration.navigation.fixes import unit
+from tilemosaic.registration.navigation.fixes import Fixes, unit
 from tilemosaic.store.receipts import Arrays, fingerprint
 
 PAIRS = 256  # compared in one task, at most
@@ -40,24 +41,18 @@ def check(
     pairs = Pairs.among(Views.of(footprints_of(frames, poses), labels))
     found = _compared(work, frames, poses, pairs)
 
-    sensor, counts = frames.sensors[0], [len(part.frames) for part in parts]
-    registered = np.repeat([part.poses is None for part in parts], counts)
+    sensor, side = frames.sensors[0], float(np.median(pairs.views.side))
+    registered = np.concatenate([np.full(len(part.frames), part.poses is None) for part in parts])
     under, look = Extrinsics.of(frames.sensors, frames.table["sensor"]).track(poses)
     turn = np.angle(look[pairs.frames[:, 0]] * look[pairs.frames[:, 1]].conj())
     linked = poses.georeferenced & ~by_navigation_alone(poses, registered)
-    side = float(np.median(pairs.views.side))
-    navigation: list[Check] = []
     given = np.concatenate([part.frames.table["altitude"] for part in parts])
-    for part, rows in zip(parts, np.split(np.arange(len(poses)), np.cumsum(counts)), strict=False):
-        if poses.control and np.isfinite(poses.control.residual).any():
-            break  # surveyed points overrule the log, and may be on a grid of their own
-        fixes = None
-        if part.poses is None and linked[rows].any():
-            fixes = fixes_of(part, settings, poses, partial(poses.take, rows))
-        if fixes and "altitude" not in part.entry.read:
-            given[rows] = np.where(np.isnan(fixes.altitude), given[rows], fixes.altitude)
+    navigation: list[Check] = []
+    for part, rows, fixes in _logs(parts, settings, poses, linked):
         track = Track.of(under[rows], look[rows], linked[rows], fixes) if fixes else None
         navigation += _against_navigation(part, track, rows, poses, side)
+        if fixes and "altitude" not in part.entry.read:
+            given[rows] = np.where(np.isnan(fixes.altitude), given[rows], fixes.altitude)
     vouched = ~registered | (poses.georeferenced & all(c.result != "failed" for c in navigation))
     checks = [
         check_overlaps(pairs, found, poses),
@@ -92,6 +87,19 @@ def _compare(
     frames: Frames, poses: Poses, first: np.ndarray, count: np.ndarray, pixel: np.ndarray
 ) -> Arrays:
     return vars(compare(frames, poses, first, count, pixel))
+
+
+def _logs(
+    parts: list[Part], settings: Settings, poses: Poses, linked: np.ndarray
+) -> Iterator[tuple[Part, np.ndarray, Fixes | None]]:
+    """Each part, the positions of its frames, and their fixes if any of those is `linked`."""
+    if poses.control and np.isfinite(poses.control.residual).any():
+        return  # surveyed points overrule the log, and may be on a grid of their own
+    ends = np.cumsum([len(part.frames) for part in parts])
+    for part, rows in zip(parts, np.split(np.arange(len(poses)), ends), strict=False):
+        wanted = part.poses is None and linked[rows].any()
+        motion = partial(poses.take, rows)
+        yield part, rows, fixes_of(part, settings, poses, motion) if wanted else None
 
 
 def _against_navigation(
