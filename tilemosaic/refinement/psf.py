@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tilemosaic.fusion.speckle import BEAM
 from tilemosaic.refinement.blocks import Blocks
 from tilemosaic.refinement.evidence import Traits
 from tilemosaic.refinement.parameters import Parameters
@@ -17,7 +18,6 @@ from tilemosaic.refinement.refine import divide
 from tilemosaic.refinement.spectra import stacked_spectra
 from tilemosaic.refinement.wiener import noise_power
 
-BEAM = 0.45  # sigma, in samples: a beam whose half-power width is about the beams' spacing
 # Aperture and sigma in samples, widest first, and the most that the restored spectrum may tilt up.
 LENSES = (1.0, 0.35, 0.7), (1.0, 0.25, 0.55), (1.0, 0.0, 0.4), (0.7, 0.0, 0.2)
 DOUBT = 0.08  # of a PSF that is only a guess
@@ -27,7 +27,10 @@ RINGS = np.array([0.34, 0.42, 0.5, 0.6, 0.7, 0.8])  # cycles a sample
 
 
 def with_widest_psf(parameters: Parameters, traits: Traits) -> Parameters:
-    return _with_psf(parameters, *((0.0, BEAM) if traits.beams else LENSES[0][:2]))
+    if not traits.beams:
+        return _with_psf(parameters, *LENSES[0][:2])
+    # Fusion blurs a cell of several samples less than it is taken to, so the transfer is less sure.
+    return replace(_with_psf(parameters, 0.0, BEAM), doubt=DOUBT * traits.grain**1.5)
 
 
 def with_plausible_psf(

@@ -8,7 +8,9 @@ from tilemosaic.refinement.blocks import TINY, Blocks, each
 from tilemosaic.refinement.parameters import Parameters
 from tilemosaic.refinement.spectra import Spectra
 
-MOST_SCATTER = 3.0  # how many times noisier than the sample windows a block may be taken to be
+# How many times noisier than the sample windows a block may be taken to be. Speckle grows with the
+# echo, unless that is in decibels.
+MOST_SCATTER, MOST_SPECKLE = 3.0, 12.0
 FITS = 2
 CROSSOVER = 0.05  # frequencies with less noise than this share count for less in the fit
 NEIGHBOURHOOD = 2.0  # sigma, in frequency bins, over which the scene's power is averaged
@@ -22,7 +24,8 @@ def noise_power(
     variances = parameters.noise[component]
     part = min(float(np.median(variances)) / max(parameters.scatter, TINY), 1)
     scatter = np.nan_to_num(blocks.scatter / (parameters.scatter or np.nan), nan=1)
-    level = blocks.share * np.minimum(1 - part + part * scatter, MOST_SCATTER)
+    most = MOST_SPECKLE if parameters.speckled and parameters.non_negative else MOST_SCATTER
+    level = blocks.share * np.minimum(1 - part + part * scatter, most)
     return each(level) * spectra.measured[component]
 
 
