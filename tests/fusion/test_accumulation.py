@@ -162,3 +162,17 @@ def test_the_standard_error_covers_the_noise(frames, kind, sigma):
         picture, sums = fused(list(map(view, noisy, poses)), window, blend)
         covered.append(abs(picture - expected) < 1.96 * sums.std_error)
     assert 0.93 < np.mean(covered) < 0.98
+
+
+@pytest.mark.parametrize(("zoom", "rule"), [(1.3, "map"), (0.3, "map"), (1, "msnr")])
+def test_a_part_of_a_large_picture_gives_the_bits_of_the_whole(zoom, rule, monkeypatch):
+    rng = np.random.default_rng(0)
+    light = Light(Shading(rng.normal(0, 0.2, (3, 16, 16))), np.float32(rng.normal(0, 0.1, (3, 4))))
+    samples = rng.integers(0, 255, (300, 400, 3), np.uint8)
+    views = [view(samples, similarity(-40, -50, 0.3, zoom))._replace(light=light)]
+    whole = fused(views, Window(-16, 0, 32, 48), Blend(rule, level=100))[1]
+    monkeypatch.setattr("tilemosaic.fusion.views.LARGE", 0)
+    part = fused(views, Window(-16, 0, 32, 48), Blend(rule, level=100))[1]
+    assert whole.weight.any()
+    for name, values in vars(whole).items():
+        np.testing.assert_array_equal(getattr(part, name), values)

@@ -21,7 +21,7 @@ from tilemosaic.fusion.sums import Sums
 from tilemosaic.fusion.views import View, merging, prepare
 from tilemosaic.geometry.grid import ALIGNMENT, Window
 from tilemosaic.warp.heights import Heights
-from tilemosaic.warp.resample import draw
+from tilemosaic.warp.resample import draw_part
 from tilemosaic.warp.scanline import NO_HEIGHTS, bounds, span
 
 TINY = np.float32(1e-30)
@@ -83,13 +83,15 @@ class Accumulator:
         planes: np.ndarray,
         spans: np.ndarray,
     ) -> None:
-        samples, warp = prepare(view, blend)
+        samples, corner, warp = prepare(view, blend, sheet)
         under, window = heights.under(sheet, view.projection), self.window
-        draw(samples, warp, sheet.top, sheet.left, blend.bell, under, planes)
+        draw_part(samples, corner, warp, sheet.top, sheet.left, blend.bell, under, planes)
         _widen(spans, warp.corners, sheet.top, sheet.left, sheet.width)
         rows, columns = (max(g / m, 1.0) for g, m in zip(blend.grain, merging(view), strict=True))
         under = NO_HEIGHTS if under is NO_HEIGHTS else heights.under(window, view.projection)
-        add_spread(samples, warp, (rows, columns), window.top, window.left, under, self.spread)
+        add_spread(
+            samples, corner, warp, (rows, columns), window.top, window.left, under, self.spread
+        )
 
 
 def accumulate(

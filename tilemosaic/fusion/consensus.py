@@ -12,7 +12,7 @@ import numpy as np
 
 from tilemosaic.compiled import compiled
 from tilemosaic.fusion.blend import Blend
-from tilemosaic.fusion.views import View, warped
+from tilemosaic.fusion.views import View, shrunk, warped
 from tilemosaic.geometry.grid import ALIGNMENT, Window
 from tilemosaic.geometry.matrices import similarity
 from tilemosaic.warp.heights import Heights
@@ -80,7 +80,7 @@ def _heard(
         early = fading(STEEPEST * (blend.best_view * middles[-1][2] / blend.reach) ** 2)
         role = view.role._replace(weight=view.role.weight * early)
         moved = view._replace(projection=view.projection.moved(to_patches), role=role)
-        _seat(warped(moved, patches, coarse, heights), index, seats, seated)
+        _seat(warped(shrunk(moved), patches, coarse, heights), index, seats, seated)
     return seats, seated, np.array(middles).reshape(-1, 3)
 
 

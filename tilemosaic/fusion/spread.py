@@ -12,6 +12,7 @@ SPREAD_SIDE = 2 * CELL  # the spread changes slowly, so it is measured once for 
 @compiled_brief
 def add_spread(
     samples: np.ndarray,
+    corner: tuple[int, int],
     warp: Warp,
     grain: tuple[float, float],
     top: int,
@@ -43,12 +44,13 @@ def add_spread(
                 to_samples(
                     matrix, lens, across - x_origin, down - y_origin, SPREAD_SIDE, count, run
                 )
-            _add_run(samples, points, grain, count, sums, y, x)
+            _add_run(samples, corner, points, grain, count, sums, y, x)
 
 
 @compiled
 def _add_run(
     samples: np.ndarray,
+    corner: tuple[int, int],
     points: np.ndarray,
     grain: tuple[float, float],
     count: int,
@@ -67,6 +69,7 @@ def _add_run(
         if not 1e-12 < area2 < 1e12:
             continue
         weight = 1e-12  # a square whose centre lies outside the frame still needs a spread
+        column, row = column - np.float32(corner[1]), row - np.float32(corner[0])
         if 1 <= column <= columns - 2 and 1 <= row <= rows - 2:
             weight += samples[0, int(row + 0.5), int(column + 0.5), 1]
         sums[0, y, x + k] += weight

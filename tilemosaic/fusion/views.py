@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from tilemosaic.fusion.blend import Blend
@@ -12,9 +13,12 @@ from tilemosaic.geometry.matrices import project
 from tilemosaic.geometry.projection import Projection
 from tilemosaic.photometry.light import Light
 from tilemosaic.warp.heights import Heights
-from tilemosaic.warp.resample import draw
+from tilemosaic.warp.resample import draw_part
 from tilemosaic.warp.samples import reduce
 from tilemosaic.warp.scanline import Warp, warp_of
+
+LARGE = 1_000_000  # samples, from which only the part of a picture that is needed is weighed
+SLACK = 0.04  # of its size: how far relief may take a pixel past the probes of that part
 
 
 class Role(NamedTuple):
@@ -61,21 +65,59 @@ class View(NamedTuple):
         return projection.viewpoint.position / abs(projection.to_map[0, 0])
 
 
-def prepare(view: View, blend: Blend) -> tuple[np.ndarray, Warp]:
-    """A frame's `Weighted.samples`, and the warp to them."""
+class Prepared(NamedTuple):
+    """The part of a frame that a window needs, weighed and merged, as `draw_part` takes it."""
+
+    samples: np.ndarray
+    corner: tuple[int, int]
+    warp: Warp
+
+
+def prepare(view: View, blend: Blend, window: Window) -> Prepared:
     merged = merging(view)
-    frame = weigh(view.frame, view.light, blend, view.role.weight)
+    part = _needed(view, window, merged)
+    frame = weigh(view.frame, view.light, blend, view.role.weight, part)
     frame = reduce(frame, view.frame.sensor, *merged)
-    return frame.samples, warp_of(view.projection.reduced(*merged))
+    corner = (part.top // merged[0], part.left // merged[1]) if part else (0, 0)
+    return Prepared(frame.samples, corner, warp_of(view.projection.reduced(*merged)))
 
 
 def warped(view: View, window: Window, blend: Blend, heights: Heights) -> np.ndarray:
     """One view alone in a window: its weight, and each band's weighted values less the level."""
-    samples, warp = prepare(view, blend)
-    planes = np.zeros((1 + len(samples), *window.shape), np.float32)
+    planes = np.zeros((1 + view.frame.sensor.bands, *window.shape), np.float32)
     under = heights.under(window, view.projection)
-    draw(samples, warp, window.top, window.left, blend.bell, under, planes)
+    draw_part(*prepare(view, blend, window), window.top, window.left, blend.bell, under, planes)
     return planes
+
+
+def shrunk(view: View) -> View:
+    """A picture with its samples merged before they are weighed: quicker, but it rounds them."""
+    samples, sensor, (rows, columns) = view.frame.samples, view.frame.sensor, merging(view)
+    if sensor.acoustic or sensor.bands > 4 or samples.dtype.kind != "u" or rows == columns == 1:
+        return view
+    projection = view.projection.reduced(rows, columns)
+    height, width = projection.sensor.shape
+    samples = samples[: height * rows, : width * columns]
+    samples = cv2.resize(samples, (width, height), interpolation=cv2.INTER_AREA)
+    role = view.role._replace(weight=view.role.weight * rows * columns)
+    return View(Frame(samples, projection.sensor), projection, view.light, role)
+
+
+def _needed(view: View, window: Window, merged: tuple[int, int]) -> Window | None:
+    """The samples of a large picture that show a window, in whole merged blocks; None for all."""
+    sensor = view.frame.sensor
+    if sensor.acoustic or sensor.decibels or sensor.shape[0] * sensor.shape[1] < LARGE:
+        return None
+    seen = Window.around(view.projection.outline).overlap(window)
+    x, y = np.linspace((seen.left, seen.top), (seen.right, seen.bottom), 17).T
+    at = view.projection.to_samples(np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2))[:, ::-1]
+    shape, at = np.array(sensor.shape), at[np.isfinite(at).all(axis=1)]
+    if len(at) < 17:
+        return Window(0, 0, *sensor.shape)
+    slack = (SLACK if view.projection.viewpoint else SLACK / 4) * shape.max() + 4 * max(merged)
+    first = np.clip(at.min(axis=0) - slack, 0, shape - 2 * np.array(merged)) // merged * merged
+    last = np.clip(at.max(axis=0) + slack, first + 2 * np.array(merged), shape)
+    return Window(*first.astype(int).tolist(), *(last - first).astype(int).tolist())
 
 
 def merging(view: View) -> tuple[int, int]:

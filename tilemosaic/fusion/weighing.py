@@ -14,6 +14,7 @@ import numpy as np
 from tilemosaic.compiled import compiled, compiled_brief
 from tilemosaic.fusion.blend import Blend
 from tilemosaic.geometry.frame import Frame
+from tilemosaic.geometry.grid import Window
 from tilemosaic.geometry.sensor import Polar, Sensor
 from tilemosaic.photometry.homomorphic import illumination
 from tilemosaic.photometry.light import Light, Shading, exposure_terms
@@ -27,26 +28,34 @@ PRIOR = np.float32(1e-4)  # the paper's v0 / V0: samples lit far below its root 
 DIM_COUNTS, DIM_SLOPE = 40.0, 13.0  # a decibel sample this far under the brightest weighs 1/4
 
 
-def weigh(frame: Frame, light: Light, blend: Blend, weight: float = 1.0) -> Weighted:
-    """A frame's levelled values, less `blend.level`, with their weights."""
-    sensor = frame.sensor
-    if blend.levels:
+def weigh(
+    frame: Frame, light: Light, blend: Blend, weight: float = 1.0, part: Window | None = None
+) -> Weighted:
+    """A frame's levelled values, less `blend.level`, with their weights.
+
+    A `part` of a picture gets the same bits as it has in the whole, but the lens is the whole's.
+    """
+    sensor, whole = frame.sensor, Window(0, 0, *frame.sensor.shape)
+    light = light if blend.levels else Light.even(sensor)
+    if part is None:
         shading, base, rows, first = _weights(light.shading, sensor, blend.lasting)
     else:
-        light = Light.even(sensor)
-        shading, _ = _fixed_parts(light.shading, _at_surface(sensor))
-        base = sensor.valid.astype(np.float32)
+        shading, base = _shaded(light.shading, sensor, part)
+        rows, first = _even_rows(part.shape)
+    inside = (part or whole).within(whole)
+    if not blend.levels:
+        base = sensor.valid[inside].astype(np.float32)
         if blend.rule == "msnr":
-            base *= np.maximum(illumination(frame), 1e-6)
-        rows = np.ones(sensor.shape[0], np.float32)
-        first = np.full(sensor.shape[1], -np.inf, np.float32)
+            base *= np.maximum(illumination(frame)[inside], 1e-6)
+        rows, first = _even_rows(base.shape)
     mirrored = frame.samples.strides[1] < 0  # as a sonar's beams are stored; it saves a copy
-    values = np.ascontiguousarray(frame.samples[:, ::-1] if mirrored else frame.samples)
-    values = values.reshape(*sensor.shape, sensor.bands)
+    values = np.ascontiguousarray(frame.samples[inside][:, :: -1 if mirrored else 1])
+    values = values.reshape(*base.shape, sensor.bands)
     values.flags.writeable = False  # one compiled version then serves every reader
-    samples = np.empty((sensor.bands, sensor.shape[0] + 2, sensor.shape[1] + 2, 2), np.float32)
+    samples = np.empty((sensor.bands, base.shape[0] + 2, base.shape[1] + 2, 2), np.float32)
     down, across = (
-        _course(light.exposure, terms, sensor.decibels) for terms in _separable_terms(sensor.shape)
+        _course(light.exposure, np.ascontiguousarray(terms[:, own]), sensor.decibels)
+        for terms, own in zip(_separable_terms(sensor.shape), inside, strict=True)
     )
     level, trust = np.float32(blend.level), np.float32(light.trust * weight)
     _level(
@@ -87,23 +96,35 @@ def _separable_terms(shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
 
 @lru_cache(maxsize=4)
 def _fixed_parts(shading: Shading, sensor: Sensor) -> tuple[np.ndarray, np.ndarray]:
+    return _shaded(shading, sensor, Window(0, 0, *sensor.shape))
+
+
+def _shaded(shading: Shading, sensor: Sensor, part: Window) -> tuple[np.ndarray, np.ndarray]:
     """The shading (bands, rows, columns), and the weights that are the same in every frame."""
-    field = shading.draw(sensor)
-    mean = field.mean(axis=0)
+    field = shading.draw(sensor, part)
+    lit = field.mean(axis=0)
     if sensor.decibels:
-        brightest = np.percentile(mean[sensor.valid], 90) if sensor.valid.any() else 0
-        lit = (1 + np.exp((brightest - DIM_COUNTS - mean) / DIM_SLOPE)) ** -2
-    else:
-        lit = mean if sensor.acoustic else mean**2
-    return field, (lit * feather(sensor)).astype(np.float32)
+        brightest = np.percentile(lit[sensor.valid], 90) if sensor.valid.any() else 0
+        lit = (1 + np.exp((brightest - DIM_COUNTS - lit) / DIM_SLOPE)) ** -2
+    elif not sensor.acoustic:
+        lit *= lit
+    return field, (lit * feather(sensor, part)).astype(np.float32, copy=False)
 
 
-def feather(sensor: Sensor) -> np.ndarray:
+def feather(sensor: Sensor, part: Window | None = None) -> np.ndarray:
     """Weights that fade towards the edge of the valid samples, so that no edge shows in the map."""
-    valid = sensor.valid
-    if valid.all():
-        down, across = (_fade(np.minimum(np.arange(n), np.arange(n)[::-1]), n) for n in valid.shape)
-        return np.outer(down, across)
+    whole = Window(0, 0, *sensor.shape)
+    rows, columns = (part or whole).within(whole)
+    if (masked := _masked_feather(sensor)) is not None:
+        return masked[rows, columns]
+    down, across = (_fade(np.minimum(np.arange(n), np.arange(n)[::-1]), n) for n in sensor.shape)
+    return np.outer(down[rows], across[columns])
+
+
+@lru_cache(maxsize=4)
+def _masked_feather(sensor: Sensor) -> np.ndarray | None:
+    if (valid := sensor.valid).all():
+        return None
     depth = cv2.distanceTransform(np.pad(valid, 1).astype(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1]
     return _fade(depth - 1, 2 * depth.max()) * valid
 
@@ -113,6 +134,10 @@ def _fade(depth: np.ndarray, width: float) -> np.ndarray:
     return np.maximum(share**2 * (3 - 2 * share), LEAST_FEATHER).astype(np.float32)
 
 
+def _even_rows(shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    return np.ones(shape[0], np.float32), np.full(shape[1], -np.inf, np.float32)
+
+
 def _row_weights(sensor: Sensor, lasting: float) -> tuple[np.ndarray, np.ndarray]:
     """A sonar's rows count by their samples for each area; and each beam fades in from a row.
 
@@ -120,7 +145,7 @@ def _row_weights(sensor: Sensor, lasting: float) -> tuple[np.ndarray, np.ndarray
     """
     count = sensor.shape[0]
     if not isinstance(sensor, Polar):
-        return np.ones(count, np.float32), np.full(sensor.shape[1], -np.inf, np.float32)
+        return _even_rows(sensor.shape)
     slant = sensor.start + sensor.step * np.arange(count)
     density = (slant[count // 2] / np.maximum(slant, slant[-1] / 4)) ** (1 + 2 * lasting)
     first = sensor.first_rows - (0 if sensor.altitude else np.inf)

@@ -6,9 +6,9 @@ Both are offsets: in the frame's own counts for a decibel sensor, and otherwise 
 from dataclasses import dataclass, field
 from typing import Self
 
-import cv2
 import numpy as np
 
+from tilemosaic.geometry.grid import Window
 from tilemosaic.geometry.sensor import Sensor
 from tilemosaic.photometry import stripes
 
@@ -28,12 +28,18 @@ class Shading:
     smooth: np.ndarray  # (bands, rows, columns), on the cells of a thumbnail
     stripes: np.ndarray = field(default_factory=lambda: np.empty(0, np.float32))  # for each beam
 
-    def draw(self, sensor: Sensor) -> np.ndarray:
-        """For every sample (bands, rows, columns): the offset in decibel counts, or the gain."""
-        smooth = np.stack([_enlarge(band, sensor.shape) for band in self.smooth])
-        offset = smooth + stripes.draw(self.stripes, sensor)
-        offset = np.broadcast_to(offset, (sensor.bands, *sensor.shape))
-        return offset.copy() if sensor.decibels else np.exp(offset)
+    def draw(self, sensor: Sensor, part: Window | None = None) -> np.ndarray:
+        """For each sample (bands, rows, columns) of a part of the frame: the offset or the gain."""
+        whole = Window(0, 0, *sensor.shape)
+        rows, columns = (part or whole).within(whole)
+        lines = _stretched(self.smooth.swapaxes(1, 2), sensor.shape[1], columns).swapaxes(1, 2)
+        offset = _stretched(np.ascontiguousarray(lines), sensor.shape[0], rows)
+        if self.stripes.size:
+            offset += np.broadcast_to(stripes.draw(self.stripes, sensor), sensor.shape)[
+                rows, columns
+            ]
+        light = offset if sensor.decibels else np.exp(offset, out=offset)
+        return light if len(light) == sensor.bands else light.repeat(sensor.bands, axis=0)
 
 
 EVEN = Shading(np.zeros((1, 1, 1), np.float32))
@@ -76,12 +82,14 @@ class Lighting:
         return type(self)(shadings, shading, self.exposure[positions], self.trust[positions])
 
 
-def _enlarge(cells: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
-    """Interpolate between the cells' centres, and carry the slope on to the frame's edge."""
-    rows, columns = cells.shape
-    padded = np.pad(cells, 2, "reflect", reflect_type="odd").astype(np.float32)
-    down, across = rows / shape[0], columns / shape[1]
-    to_cells = np.array([[across, 0, across / 2 + 1.5], [0, down, down / 2 + 1.5]])
-    return cv2.warpAffine(
-        padded, to_cells, shape[::-1], flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    )
+def _stretched(cells: np.ndarray, count: int, part: slice) -> np.ndarray:
+    """Some of `count` rows, linear between the centres of (bands, rows, columns) and past them."""
+    known = cells.shape[1]
+    at = (np.arange(count)[part] + 0.5) * known / count - 0.5
+    above = np.clip(np.floor(at).astype(int), 0, max(known - 2, 0))
+    cells = cells.astype(np.float32)
+    values = np.diff(cells, axis=1, append=cells[:, -1:]).take(above, axis=1)
+    values *= (at - above).astype(np.float32)[:, None]
+    for row in np.unique(above):
+        values[:, slice(*np.searchsorted(above, [row, row + 1]))] += cells[:, row, None]
+    return values

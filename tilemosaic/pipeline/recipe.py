@@ -68,8 +68,16 @@ class Recipe:
             return self.plan.tiles
         footprints = footprints_of(self.exposures.frames, self.exposures.poses)
         grid = self.plan.grid
-        near = footprints.moved(grid.lattice.from_map).by_tile(grid, self.blend.margin)
-        return {tile: near[tile] for tile in self.plan.tiles}
+        footprints, witnesses = (
+            footprints.moved(grid.lattice.from_map),
+            np.flatnonzero(self.witness),
+        )
+        judged = footprints.by_tile(grid, 3 * self.blend.patch)
+        heard = footprints.take(witnesses).by_tile(grid, self.blend.margin)
+        return {
+            tile: np.union1d(judged[tile], witnesses[heard.get(tile, [])])
+            for tile in self.plan.tiles
+        }
 
     def scene(self, positions: np.ndarray) -> Callable[[Results], Scene]:
         """Some frames, once the results of their blocks of exposures are given."""

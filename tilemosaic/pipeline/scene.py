@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -34,8 +35,13 @@ class Scene(Sequence[View]):
 
     def __getitem__(self, position: int) -> View:  # type: ignore[override]
         frame = self.frames[position]
-        projection = self.poses.projection(position, frame.sensor).moved(self.lattice.from_map)
+        (from_map, to_map), own = self._matrices, self.poses.projection(position, frame.sensor)
+        projection = replace(own, pose=from_map @ own.pose, to_map=to_map)
         return View(frame, projection, self.lighting[position], Role(*self.roles.item(position)))
+
+    @cached_property
+    def _matrices(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.lattice.from_map, self.lattice.to_map
 
     def take(self, positions: np.ndarray) -> Self:
         frames, poses = placed_part(self.frames, self.poses, positions)

@@ -72,6 +72,21 @@ def draw(
     window's pixels, or `NO_HEIGHTS`. The window's width is a multiple of `ALIGNMENT`. A pixel gets
     the same bits whatever window it is in.
     """
+    draw_part(samples, (np.int64(0), np.int64(0)), warp, top, left, bell, heights, sums)
+
+
+@compiled
+def draw_part(
+    samples: np.ndarray,
+    corner: tuple[int, int],
+    warp: Warp,
+    top: int,
+    left: int,
+    bell: tuple[float, float, float],
+    heights: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """`draw`, given only the samples that the window needs, from the row and column `corner`."""
     bands, rows, columns, _ = samples.shape
     corners, matrix, lens = warp
     (x_origin, y_origin), y_high = origin_of(corners), bounds(corners)[3]
@@ -93,7 +108,7 @@ def draw(
                     prefetch(sums, (plane * sums.shape[1] + y) * sums.shape[2] + i)
             take_heights(heights, y, x, 1, count, shares)
             to_samples(matrix, lens, x + left - x_origin, y + top - y_origin, 1, count, shares)
-            _locate(rows, columns, bell, count, cells, shares)
+            _locate(corner, rows, columns, bell, count, cells, shares)
             for band in range(bands):
                 for i in range(0, count if ahead else 0, LINE):
                     prefetch(flat, 2 * (band * cell_count + cells[i] + ahead))
@@ -115,6 +130,7 @@ def _cells_ahead(samples: np.ndarray, warp: Warp) -> int:
 
 @compiled
 def _locate(
+    corner: tuple[int, int],
     rows: int,
     columns: int,
     bell: tuple[float, float, float],
@@ -124,9 +140,10 @@ def _locate(
 ) -> None:
     """From the positions in `shares`, find each pixel's cell and the shares of its four samples."""
     a, b, c = np.float32(bell[0]), np.float32(bell[1]), np.float32(bell[2])
+    top, left = np.float32(corner[0]), np.float32(corner[1])  # taking these off rounds nothing
     right, bottom, stride = np.float32(columns - 1.5), np.float32(rows - 1.5), np.int32(columns)
     for i in range(count):
-        x, y = shares[i], shares[RUN + i]
+        x, y = shares[i] - left, shares[RUN + i] - top
         inside = (x >= HALF) & (x <= right) & (y >= HALF) & (y <= bottom)
         x, y = (x if inside else ZERO), (y if inside else ZERO)  # the rim there weighs nothing
         column, row = np.int32(x), np.int32(y)
