@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from tilemosaic.geometry.footprints import Footprints
 from tilemosaic.geometry.grid import ALIGNMENT, Grid, Lattice, Window
 from tilemosaic.geometry.matrices import jacobian, project, similarity
+from tilemosaic.geometry.poses import Poses
 from tilemosaic.geometry.sensor import Polar, Raster
 
 seeds = st.integers(0, 2**31)
@@ -75,3 +76,12 @@ def test_y_falls_with_the_row_in_metres_and_rises_in_pixels():
     window = Window(0, 0, 2, 2)
     assert Lattice(0.5, metric=True).centres(window)[1].tolist() == [-0.25, -0.75]
     assert Lattice(0.5, metric=False).centres(window)[1].tolist() == [-0.25, 0.25]
+
+
+def test_poses_are_given_as_scikit_image_transforms():
+    poses = Poses.of(np.array([similarity(3, 4, 0.5), np.full((3, 3), np.nan)]), metric=True)
+    placed, unplaced = poses.as_transforms()
+    np.testing.assert_allclose(placed([(0, 0)]), [(3, 4)])
+    assert (
+        unplaced is None and repr(poses) == "<Poses: 1 of 2 frames placed in 1 segment, in metres>"
+    )

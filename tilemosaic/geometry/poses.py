@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -10,6 +10,9 @@ from tilemosaic.geometry.control_fit import ControlFit
 from tilemosaic.geometry.projection import Projection, Viewpoint
 from tilemosaic.geometry.sensor import Intrinsics, Sensor
 from tilemosaic.geometry.surface import Surface
+
+if TYPE_CHECKING:
+    from skimage.transform import ProjectiveTransform
 
 # The arrays that only frames with a pose in three dimensions fill, and a flat frame's row of each.
 SPATIAL = {
@@ -128,6 +131,13 @@ class Poses:
         viewpoint = Viewpoint(self.position[frame], self.rotation[frame], intrinsics)
         overhang = float(self.overhang[frame])
         return Projection(sensor, self.transform[frame], viewpoint, self.surface, overhang)
+
+    def as_transforms(self) -> "list[ProjectiveTransform | None]":
+        """Each frame's `transform` as one of scikit-image's; None if it is unplaced."""
+        from skimage.transform import ProjectiveTransform
+
+        rows = zip(self.transform, self.placed, strict=True)
+        return [ProjectiveTransform(matrix) if placed else None for matrix, placed in rows]
 
     @property
     def geometry(self) -> np.ndarray:

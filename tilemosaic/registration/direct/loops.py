@@ -102,9 +102,10 @@ def close_loop(
             fit,
             *candidates(first, moving, guess, model, turn=turn, reach=(drift + 0.1) * size),
         ]
-        fit = _unrivalled([each for each in fits if moved(each) < 2 * (drift + 0.1)], middle, size)
-        if fit is None:
+        within = [each for each in fits if moved(each) < 2 * (drift + 0.1)]
+        if (best := _unrivalled(within, middle, size)) is None:
             return None
+        fit = best
     sure = fit.holds(LEAST_CORRELATION) and (moved(fit) < NEAR or fit.significance > UNGUIDED)
     return (
         _measured(first, moving, fit, model)
@@ -139,13 +140,13 @@ def _is_sane(pose: np.ndarray, outline: np.ndarray, size: float) -> bool:
 
 def _unrivalled(fits: list[Fit], middle: np.ndarray, size: float) -> Fit | None:
     """The best fit, unless one at another place is nearly as good, as on plating or mesh."""
-    best = max(fits, key=Fit.merit, default=None)
-    for other in fits:
-        assert best is not None
-        apart = np.linalg.norm(project(other.pose, middle) - project(best.pose, middle))
-        if apart > NEAR / 2 * size and other.merit() > RIVAL * best.merit():
-            return None
-    return best
+    if not fits:
+        return None
+    best = max(fits, key=Fit.merit)
+    places = project(np.array([best.pose, *(each.pose for each in fits)]), middle)[:, 0]
+    elsewhere = np.hypot(*(places[1:] - places[0]).T) > NEAR / 2 * size
+    rivals = elsewhere & (np.array([each.merit() for each in fits]) > RIVAL * best.merit())
+    return None if rivals.any() else best
 
 
 def _measured(first: Submap, moving: Pyramid, fit: Fit, model: Model) -> Link:

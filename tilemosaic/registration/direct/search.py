@@ -110,7 +110,8 @@ def _spectra(sums: np.ndarray, shape: tuple[int, ...]) -> tuple[np.ndarray, np.n
         values * (area / max(power, 1e-30)) ** 0.5,
         seen**2,
     )
-    return *(cv2.dft(plane, flags=cv2.DFT_COMPLEX_OUTPUT) for plane in padded), area
+    values, seen = (cv2.dft(plane, flags=cv2.DFT_COMPLEX_OUTPUT) for plane in padded)
+    return values, seen, area
 
 
 def _inverse(spectrum: np.ndarray) -> np.ndarray:

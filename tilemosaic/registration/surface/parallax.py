@@ -6,7 +6,7 @@ a view's product with itself would bias the shift wherever the weights change.
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -53,7 +53,7 @@ class Equations:
                 if index not in found:
                     found[index] = view.window, np.zeros((*view.slopes.shape[:2], PULL + 1))
                 corner = shared.top - view.window.top, shared.left - view.window.left
-                sides.append((view.planes, view.slopes, found[index][1], *corner))
+                sides.append(Side(view.planes, view.slopes, found[index][1], *corner))
             overlap[row] = _add_pair(sides[0], sides[1], *shared.shape, far_off, blocks[row])
         owners, cells = [np.empty((0, 3), int)], [np.empty((0, PULL + 1))]
         for index, (window, sums) in found.items():
@@ -68,23 +68,31 @@ class Equations:
         return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
 
-Side = tuple[np.ndarray, np.ndarray, np.ndarray, int, int]  # planes, slopes, cells; top and left
+class Side(NamedTuple):
+    """One view of a pair, and the corner in it of what they share."""
+
+    planes: np.ndarray
+    slopes: np.ndarray
+    cells: np.ndarray  # its own sums for `Equations.cells`
+    top: int
+    left: int
 
 
 @compiled
 def _add_pair(
     a: Side, b: Side, height: int, width: int, far_off: float, block: np.ndarray
 ) -> tuple[float, float]:
-    sums = _cell_sums(a[0], a[3], a[4], b[0], b[3], b[4], height, width)
+    """Add to `block` and to both sides' cells. Returns a row of `Equations.overlap`."""
+    sums = _cell_sums(a.planes, a.top, a.left, b.planes, b.top, b.left, height, width)
     slopes, total = np.empty((2, 2 * UNKNOWNS + 1)), np.zeros(SUMS)
     for row in range(sums.shape[0]):
         for column in range(sums.shape[1]):
-            ours = a[3] // CELL + row, a[4] // CELL + column
-            theirs = b[3] // CELL + row, b[4] // CELL + column
+            ours = a.top // CELL + row, a.left // CELL + column
+            theirs = b.top // CELL + row, b.left // CELL + column
             if not (
                 sums[row, column, WEIGHT] > 0
-                and a[1][ours][0, 0] + a[1][ours][1, 1]
-                and b[1][theirs][0, 0] + b[1][theirs][1, 1]
+                and _moves(a.slopes[ours])
+                and _moves(b.slopes[theirs])
             ):
                 continue
             for which in range(SUMS):
@@ -92,22 +100,28 @@ def _add_pair(
             xx, xy, yy, pull_x, pull_y = _weighed(sums, row, column, far_off)
             for axis in range(2):
                 for i in range(UNKNOWNS):
-                    slopes[axis, i] = a[1][ours][axis, i]
-                    slopes[axis, UNKNOWNS + i] = -b[1][theirs][axis, i]
-                slopes[axis, -1] = a[1][ours][axis, HEIGHT] - b[1][theirs][axis, HEIGHT]
+                    slopes[axis, i] = a.slopes[ours][axis, i]
+                    slopes[axis, UNKNOWNS + i] = -b.slopes[theirs][axis, i]
+                slopes[axis, -1] = a.slopes[ours][axis, HEIGHT] - b.slopes[theirs][axis, HEIGHT]
             for i in range(2 * UNKNOWNS + 1):
                 x, y = xx * slopes[0, i] + xy * slopes[1, i], xy * slopes[0, i] + yy * slopes[1, i]
                 pull = pull_x * slopes[0, i] + pull_y * slopes[1, i]
                 with_height = x * slopes[0, -1] + y * slopes[1, -1]
                 if i == 2 * UNKNOWNS:
-                    a[2][ours][HEIGHT] += with_height
-                    a[2][ours][PULL] += pull
+                    a.cells[ours][HEIGHT] += with_height
+                    a.cells[ours][PULL] += pull
                     continue
-                (a[2][ours] if i < UNKNOWNS else b[2][theirs])[i % UNKNOWNS] += with_height
+                (a.cells[ours] if i < UNKNOWNS else b.cells[theirs])[i % UNKNOWNS] += with_height
                 block[i, -1] += pull
                 for j in range(2 * UNKNOWNS):
                     block[i, j] += x * slopes[0, j] + y * slopes[1, j]
     return total[AB] / np.sqrt(total[AA] * total[BB] + 1e-60), total[WEIGHT]
+
+
+@compiled
+def _moves(slopes: np.ndarray) -> bool:
+    """False for a cell that lies too steeply under the sonar to have slopes."""
+    return slopes[0, 0] != 0 or slopes[1, 1] != 0
 
 
 @compiled

@@ -46,7 +46,7 @@ class Tracks:
     @classmethod
     def of(cls, sensors: Sequence[Sensor], node: np.ndarray, flat: Poses, anchors: int) -> Self:
         frames = np.flatnonzero(node >= 0)
-        own, held = [sensors[each] for each in frames], frames < anchors
+        own, held = [sensors[each] for each in frames.tolist()], frames < anchors
         axes = {sensor: to_sonar(sensor) for sensor in set(own)}
         planes = np.array([axes[sensor] for sensor in own])
         sonar = upright(flat.metric) @ flat.transform[frames] @ np.linalg.inv(planes)

@@ -180,7 +180,8 @@ def _redraw(block: Block, submap: np.ndarray, to_planes: np.ndarray) -> Arrays:
     sizes = block.album.pixel * 2.0 ** np.arange(LEVELS)
     zoom = float(np.median(block.trajectory.zoom))
     levels = [block.views(level, size * zoom) for level, size in enumerate(sizes)][::-1]
-    arrays, outlines, corners = {}, [], block.trajectory.outlines
+    arrays: dict[str, np.ndarray] = {}
+    outlines, corners = [], block.trajectory.outlines
     for number, (rows, to_plane) in enumerate(
         zip(cut(submap, len(submap)), to_planes, strict=True)
     ):

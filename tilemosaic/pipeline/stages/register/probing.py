@@ -12,6 +12,7 @@ from tilemosaic.pipeline.execution.work import Work
 from tilemosaic.pipeline.stages.register.tracking import Stored, Tracked, load_submaps
 from tilemosaic.readers.frames import Frames
 from tilemosaic.registration.direct import probe
+from tilemosaic.registration.direct.loops import TIES
 from tilemosaic.registration.graph.fits import fit
 from tilemosaic.registration.navigation.fixes import Fixes
 from tilemosaic.store.receipts import Arrays, fingerprint
@@ -42,7 +43,8 @@ def shows_relief(work: Work, tracked: Tracked) -> bool:
     pairs = list(tracked.chain)
     pairs = [pairs[each] for each in evenly_spaced(np.arange(len(pairs)), SUBMAP_PAIRS)]
     stored = [(tracked.stored[first], tracked.stored[second]) for first, second in pairs]
-    guesses = np.array([fit(*tracked.chain[pair].ties[::-1], "rigid") for pair in pairs])
+    ties = np.reshape([tracked.chain[pair].ties for pair in pairs], (-1, 2, len(TIES), 2))
+    guesses = fit(ties[:, 1], ties[:, 0], "rigid")
     name = fingerprint(guesses, *(part for pair in stored for each in pair for part in each))
     pixels, error = work.run_one("probing", name, partial(_bendings, stored, guesses))["found"].T
     bent = (pixels > LEAST_BENDING) & (pixels > BENDING_ERRORS * error)
