@@ -1,7 +1,7 @@
 """Sharp, measurable mosaics from imaging-sonar and camera surveys."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from tilemosaic.errors import InputError
 
@@ -58,7 +58,7 @@ _MODULES = {
 }
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     if name == "__version__":
         return import_module("importlib.metadata").version(__name__)
     for module, names in _MODULES.items():

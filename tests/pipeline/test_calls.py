@@ -6,6 +6,7 @@ import json
 import ntpath
 import os
 import pickle
+import sys
 
 import cv2
 import numpy as np
@@ -24,10 +25,19 @@ from tilemosaic.cli import commands
 from tilemosaic.pipeline.execution import process, runners
 from tilemosaic.pipeline.jobs import moved
 
+PUBLIC = [getattr(tilemosaic, name) for name in tilemosaic.__all__]
 
-def test_the_examples_run():
-    failed, attempted = doctest.testmod(stored)
-    assert attempted and not failed
+
+@pytest.mark.parametrize("module", sorted({each.__module__ for each in PUBLIC}))
+def test_the_examples_run(module, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert not doctest.testmod(sys.modules[module]).failed
+
+
+@pytest.mark.parametrize("call", list(filter(inspect.isfunction, PUBLIC)))
+def test_every_call_is_typed_and_has_an_example(call):
+    assert "Any" not in str(inspect.signature(call)) and "**" not in str(inspect.signature(call))
+    assert "Parameters\n" in call.__doc__ and ">>> " in call.__doc__
 
 
 @pytest.mark.parametrize("name", ["run", "resume", "add"])
