@@ -19,8 +19,7 @@ if TYPE_CHECKING:
     from tilemosaic.readers.frames import Frames
     from tilemosaic.readers.opening import open_frames
 
-    __version__: str
-
+__version__ = "0.2.0"
 __all__ = [
     "Finding",
     "Frames",
@@ -59,8 +58,6 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> object:
-    if name == "__version__":
-        return import_module("importlib.metadata").version(__name__)
     for module, names in _MODULES.items():
         if name in names:
             return getattr(import_module(f"{__name__}.{module}"), name)

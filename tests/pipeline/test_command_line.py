@@ -66,6 +66,8 @@ def test_a_bad_input_gets_one_message_and_no_store(call, tmp_path, content):
         (["--tile", "100"], "multiple of 16"),
         (["--memory", "lots"], "not a size"),
         (["--memory", "50MB"], "needs"),
+        (["--nav", "a.csv", "--nav", "b.csv"], "more than once"),
+        (["--forbid-link", "7"], "A:B"),
         (["--workers", "0"], "1 or more"),
         (["--crs", "EPSG:32631"], "needs positions"),
     ],

@@ -9,7 +9,8 @@ import xarray as xr
 import tilemosaic
 from tests.surveys import Tally, assert_same_store, frames_of, small_sonar
 from tilemosaic.geometry.matrices import similarity
-from tilemosaic.output.report.findings import Coverage
+from tilemosaic.output.report.coverage import Coverage
+from tilemosaic.output.track import Track
 from tilemosaic.pipeline.stages import accumulate as fusing
 from tilemosaic.simulate import (
     camera_survey,
@@ -190,4 +191,5 @@ def test_options_that_poses_override_are_named(tmp_path):
 def test_the_report_counts_the_frames_over_a_spot(tmp_path, count, scale):
     stack = np.random.default_rng(0).integers(100, 120, (count, 256, 256), np.uint8)
     tilemosaic.run(stack, tmp_path / "m", poses=similarity(np.zeros(count)), scale=scale)
-    assert Coverage.of(Store.open(tmp_path / "m")).frames == pytest.approx(count, rel=0.1)
+    store = Store.open(tmp_path / "m")
+    assert Coverage.of(store, Track.of(store)).frames == pytest.approx(count, rel=0.1)

@@ -378,6 +378,6 @@ def scratch_work(resources: Resources) -> Iterator[Work]:
 
 
 def _opened(store: Store) -> "xr.Dataset":
-    from tilemosaic.api.datasets import dataset_of  # `register` needs neither xarray nor Zarr
+    from tilemosaic.api.datasets import dataset_of  # `register` needs no xarray
 
     return dataset_of(store)

@@ -51,7 +51,7 @@ def _common(
     pass
 
 
-@app.command()
+@app.command(cls=o.Strict)
 def run(
     inputs: o.Inputs,
     output: Annotated[str, typer.Option("--output", "-o", metavar="STORE", help="Where it goes.")],
@@ -128,7 +128,7 @@ def resume(
         jobs.resume(store, resources, [*(inputs or []), *(more_inputs or [])] or None)
 
 
-@app.command()
+@app.command(cls=o.Strict)
 def add(
     store: o.StoreArgument,
     inputs: o.Inputs,

@@ -3,10 +3,29 @@
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
+
+from tilemosaic.errors import InputError
+
+SINGLE = ("sensor", "poses", "nav", "control", "range", "crop")  # two of these seem to add up
 
 
 def option(help: str, metavar: str | None = None, panel: str | None = None) -> Any:
     return typer.Option(help=help, metavar=metavar, rich_help_panel=panel, show_default=False)
+
+
+class Strict(TyperCommand):
+    """A command that refuses to drop one of two files, or of two parts of the input."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given = [each.name for each in self.make_parser(ctx).parse_args(list(args))[2]]
+        for name in SINGLE:
+            if given.count(name) > 1:
+                raise InputError(
+                    f"--{name} is given more than once, but one holds for all the inputs. Give "
+                    "one, and bring inputs that need another with `tilemosaic add`."
+                )
+        return super().parse_args(ctx, args)
 
 
 READING, PLACING, PICTURE, RUNNING = "Reading", "Placing the frames", "The picture", "Running"

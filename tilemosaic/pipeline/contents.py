@@ -1,7 +1,6 @@
 """Laying a store out for a plan: all that it holds but its tiles."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,10 +14,8 @@ from tilemosaic.store.draft import begin_draft, discard_draft, draft_of
 from tilemosaic.store.groups.control import control_arrays
 from tilemosaic.store.groups.frame_table import pose_columns
 from tilemosaic.store.layout import Layout
+from tilemosaic.store.metadata import Group
 from tilemosaic.store.store import Store
-
-if TYPE_CHECKING:
-    from tilemosaic.store.metadata import Group
 
 DRAFT_MARGIN = 1.5  # the plan's size is a guess, and a draft must not be what fills the disk
 
@@ -33,7 +30,7 @@ def lay_out(
     plan: Plan,
     frames: Frames,
     poses: Poses,
-    groups: "Mapping[str, Group] | None" = None,
+    groups: Mapping[str, Group] | None = None,
     **attributes: object,
 ) -> Layout:
     """From here on, `work.store` is where the tiles go: a draft, if the store is finished."""

@@ -62,7 +62,7 @@ class Job:
 
     @classmethod
     def on(cls, store: Store, resources: Resources) -> Self:
-        held, latest = Request.held_by(store), Request.latest(store)
+        held, latest = Request.held_by(store), Request.latest(store) if store.exists else None
         met = store.complete and held == latest
         overwriting = not met and bool((store.read_note("request") or {}).get("overwrite"))
         return cls(store, resources, held, latest, overwriting)

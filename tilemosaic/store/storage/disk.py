@@ -32,8 +32,7 @@ class Disk:
     def get(self, key: str) -> bytes | None:
         path = self.root / key
         try:
-            # Only Windows refuses to read a file that is being replaced.
-            return _patiently(path.read_bytes) if os.name == "nt" else path.read_bytes()
+            return _on_windows_patiently(path.read_bytes)
         except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
             return None
         except OSError as error:
@@ -142,9 +141,10 @@ class Disk:
         path.parent.mkdir(parents=True, exist_ok=True)
         return path
 
-    def _sync(self, paths: Iterable[Path], mode: int = os.O_RDWR) -> None:
+    def _sync(self, paths: Iterable[Path]) -> None:
+        mode = os.O_RDWR if os.name == "nt" else os.O_RDONLY
         for path in paths if self.durable else ():
-            descriptor = _patiently(partial(os.open, path, mode))
+            descriptor = _on_windows_patiently(partial(os.open, path, mode))
             try:
                 os.fsync(descriptor)
             finally:
@@ -155,7 +155,7 @@ class Disk:
             return
         for folder in {key.rpartition("/")[0] for key in keys}:
             with suppress(OSError):  # nor can some network disks sync one
-                self._sync([self.root / folder], os.O_RDONLY)
+                self._sync([self.root / folder])
 
 
 def _link_or_copy(source: Path, target: Path) -> None:
@@ -172,3 +172,8 @@ def _patiently(action: Callable[[], Result]) -> Result:
             return action()
         time.sleep(pause)
     return action()
+
+
+def _on_windows_patiently(opening: Callable[[], Result]) -> Result:
+    """Elsewhere, a refusal to open a file is final."""
+    return _patiently(opening) if os.name == "nt" else opening()
