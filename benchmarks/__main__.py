@@ -6,7 +6,8 @@ import sys
 from benchmarks import surveys
 from benchmarks.measure import STORE, fresh_run
 
-NAMES = ["compare", "scaling", "doors", "readers", "pose_graph", "verdicts", "refinement", "output"]
+NAMES = ["compare", "relief", "sizes", "cameras", "scaling", "doors", "readers", "pose_graph"]
+NAMES += ["verdicts", "refinement", "output"]
 ON_A_STORE = {"refinement": ["cost", STORE], "output": [STORE]}
 
 for name in sys.argv[1:] or NAMES:
