@@ -158,3 +158,13 @@ def test_the_viewer_swipes_and_steps_through_the_patches(result, started, page):
         page.fill("#swipe input", share)
         page.mouse.move(641, 400 + int(share))
         expect(page.locator("#value")).to_contain_text(date)
+
+
+def test_a_line_and_a_wide_stretch_are_changes_too(before, tmp_path):
+    values = scene()
+    values[100:104, 60:260] += 25
+    values[150:330, 420:620] -= 20
+    compare(before, stored(tmp_path / "a.zarr", values, 2), tmp_path / "c.zarr")
+    found = patches_of(tmp_path / "c.zarr").sort_values("area")
+    np.testing.assert_allclose(found[["column", "row"]], [(159.5, 101.5), (519.5, 239.5)], atol=4)
+    np.testing.assert_allclose(found.area / PIXEL**2, [800, 36_000], rtol=0.25)

@@ -16,49 +16,60 @@ from scipy.optimize import nnls
 from tilemosaic.output.comparison.fields import blurred
 from tilemosaic.output.comparison.pair import Difference
 
-# Lengths are in the pixels of a `Difference`.
-SCALES = (1.5, 3.0, 6.0)  # the sigmas at which change is sought
-RING, SECTORS = 4.5, 12  # a ring's radius in sigmas, and the places on it that are compared
-PASSED_OVER = 2  # of those places: so that a line, such as a cable, can be a change
-UNREST_SIGMA, MOST_UNREST = 12.0, 4.0
+
+class Probe(NamedTuple):
+    """One way to measure change. Lengths are in the pixels of a `Difference`."""
+
+    sigma: float
+    ring: float | None  # its radius
+    compact: bool  # it looks past thin things, and must stand out of nearly all of the ring
+    caution: float = 1.0  # by which its error is enlarged
+
+
+# These and the limits were set on visits to two simulated rough beds with fish, where lines are
+# mostly fish and wide changes mostly light: the errors of both have long tails.
+PROBES = (
+    Probe(2.0, 8, compact=True),
+    Probe(3.0, 12, compact=True),
+    Probe(4.5, 17, compact=True),
+    Probe(7.0, 25, compact=True),
+    Probe(2.0, 10, compact=False, caution=2.5),
+    Probe(7.0, None, compact=False, caution=2.0),
+)
+OUTLINE, CERTAIN = 3.0, 5.5  # standard errors: where a patch ends, and what it must reach
+SECTORS = 12  # places on a ring. One may be passed over; or two, where a line crosses it.
+UNREST_SIGMA, MOST_UNREST = 20.0, 4.0
 RIM = 41  # within half of this from an edge, ties hold the registration from one side only
 HALO = 64
-OUTLINE, CERTAIN = 4.0, 7.0  # standard errors: where a patch ends, and what it must reach
 FREEDOM = 4  # of Student's t, by which the errors are fitted past the real changes
 TRIMMED = 0.79  # the mean of (FREEDOM + 1) z^2 / (FREEDOM + z^2) for a normal z
 EVERY = 4  # pixels between the samples for that fit
 
 
 class Contrast(NamedTuple):
-    """One way to measure change, at each pixel."""
+    """What a probe measures at each pixel."""
 
     change: np.ndarray
     typical: np.ndarray  # a like measure that is not cut at 0, for fitting the errors
-    # Of its variance (5, rows, columns): the mosaics' noise; a small error of registration, which
-    # shows at slopes; the same at the rim; frames that disagree; and what differs everywhere.
+    # Of its variance (4, rows, columns): the mosaics' noise; a small error of registration, which
+    # shows at slopes; the same at the rim; and what differs everywhere.
     terms: np.ndarray
 
 
 def contrasts(difference: Difference) -> Iterator[Contrast]:
-    """Against a ring at each scale, and then by itself at the widest."""
-    seen = np.isfinite(difference.before[0])
-    rim = (1 - cv2.blur(seen.astype(np.float32), (RIM, RIM))) ** 2
-    for sigma in SCALES:
-        before, after = (
-            np.array([blurred(band, sigma) for band in each])
-            for each in (difference.before, difference.after)
-        )
-        noise, discord = (
-            blurred(np.where(seen, each, np.nan), sigma)
-            for each in (difference.noise, difference.discord)
-        )
-        slopes = np.minimum(*(_slope2(each.mean(axis=0), sigma) for each in (before, after)))
-        share = cv2.GaussianBlur(seen.astype(np.float32), (0, 0), sigma).clip(1e-3)
-        terms = np.array([noise / (4 * math.pi * sigma**2), slopes, slopes * rim, discord, seen])
-        terms /= share**2
-        ringed = np.array([_against_ring(band, RING * sigma) for band in after - before])
-        yield Contrast(_strongest(ringed[:, 0]), _strongest(ringed[:, 1]), terms)
-    yield Contrast(wide := _strongest(after - before), wide, terms)
+    """One for each of `PROBES`."""
+    plain = difference.after - difference.before
+    sources = {False: plain, True: np.array([_without_lines(band) for band in plain])}
+    fine = {compact: [blurred(band, 1.5) for band in bands] for compact, bands in sources.items()}
+    terms = {sigma: _terms(difference, sigma) for sigma in {probe.sigma for probe in PROBES}}
+    for sigma, radius, compact, _ in PROBES:
+        middles = [blurred(band, sigma) for band in sources[compact]]
+        measures = [
+            _against_ring(middle, around, radius, 2 - compact) if radius else (middle, middle)
+            for middle, around in zip(middles, fine[compact], strict=True)
+        ]
+        change, typical = _strongest(np.array(measures))
+        yield Contrast(change, typical, terms[sigma])
 
 
 def samples_of(difference: Difference) -> list[np.ndarray]:
@@ -86,40 +97,58 @@ class ErrorModel:
     def judge(self, difference: Difference) -> tuple[np.ndarray, np.ndarray]:
         """The strongest significance of the contrasts, and which pixels changed."""
         scores = []
-        for contrast, factors in zip(contrasts(difference), self.factors, strict=True):
-            variance = np.tensordot(factors, contrast.terms, 1) + 1e-30
-            if contrast.typical is not contrast.change:
-                variance *= _unrest(contrast.typical**2 / variance)
-            scores.append(contrast.change / np.sqrt(variance))
+        for probe, found, factors in zip(PROBES, contrasts(difference), self.factors, strict=True):
+            variance = np.tensordot(factors, found.terms, 1) + 1e-30
+            if not scores:  # by the finest probe, which a real patch disturbs least
+                unrest = _unrest(found.typical**2 / variance)
+            scores.append(found.change / (probe.caution * np.sqrt(variance * unrest)))
         significance = _strongest(np.array(scores)).astype(np.float32)
-        # Smoothing spreads a strong change, so a patch is cut at half of the change nearby.
-        change = _strongest(
-            np.array([blurred(b, SCALES[0]) for b in difference.after - difference.before])
-        )
-        square = np.ones((2 * round(SCALES[-1]) + 1,) * 2, np.uint8)
-        nearby = cv2.dilate(np.nan_to_num(abs(change)), square)
-        return significance, (abs(significance) > OUTLINE) & (
-            np.sign(significance) * change > nearby / 2
-        )
+        return significance, _changed(significance, difference.after - difference.before)
 
 
-def _against_ring(change: np.ndarray, radius: float) -> tuple[np.ndarray, np.ndarray]:
+def _changed(significance: np.ndarray, plain: np.ndarray) -> np.ndarray:
+    """A ring cuts a patch short and smoothing spreads it, so it ends at half of its own change."""
+    change, sign = _strongest(np.array([blurred(b, 1.0) for b in plain])), np.sign(significance)
+    nearby = cv2.dilate(np.nan_to_num(abs(change)), np.ones((9, 9), np.uint8))
+    return (abs(significance) > OUTLINE) & (sign * change > nearby / 2)
+
+
+def _without_lines(change: np.ndarray) -> np.ndarray:
+    """Medians remove what is under three pixels wide, as fish are, and keep a patch's edges."""
+    seen = np.isfinite(change).astype(np.float32)
+    around = cv2.blur(np.nan_to_num(change), (7, 7)) / cv2.blur(seen, (7, 7)).clip(1e-3)
+    filled = np.where(seen, change, around)
+    for _ in range(3):
+        filled = cv2.medianBlur(filled, 5)
+    return np.where(seen, filled, np.nan)
+
+
+def _terms(difference: Difference, sigma: float) -> np.ndarray:
+    seen = np.isfinite(difference.before[0]).astype(np.float32)
+    both = difference.before, difference.after
+    slopes = np.minimum(*(_slope2(blurred(each.mean(axis=0), sigma), sigma) for each in both))
+    noise = blurred(np.where(seen, difference.noise, np.nan), sigma) / (4 * math.pi * sigma**2)
+    rim = (1 - cv2.blur(difference.shared.astype(np.float32), (RIM, RIM))) ** 2
+    share = cv2.GaussianBlur(seen, (0, 0), sigma).clip(1e-3)
+    return np.array([noise / share, slopes, slopes * rim, seen])
+
+
+def _against_ring(
+    middle: np.ndarray, around: np.ndarray, radius: float, passed_over: int
+) -> tuple[np.ndarray, np.ndarray]:
     """By how much it stands out of nearly all of the ring, and of the ring's median."""
     angles, reach = np.arange(SECTORS) * 2 * np.pi / SECTORS, math.ceil(radius)
-    padded, (rows, columns) = np.pad(change, reach, constant_values=np.nan), change.shape
-    corners = reach + np.rint(radius * np.column_stack([np.sin(angles), np.cos(angles)])).astype(
-        int
-    )
-    ring = np.sort(np.dstack([padded[y : y + rows, x : x + columns] for y, x in corners]))
+    padded, (rows, columns) = np.pad(around, reach, constant_values=np.nan), middle.shape
+    offsets = np.rint(radius * np.column_stack([np.sin(angles), np.cos(angles)])).astype(int)
+    ring = np.sort(np.dstack([padded[y : y + rows, x : x + columns] for y, x in reach + offsets]))
     count = np.isfinite(ring).sum(axis=-1)  # NaN sorts last
-
-    def ranked(rank: np.ndarray) -> np.ndarray:
-        return np.take_along_axis(ring, rank[..., None].clip(0), -1)[..., 0]
-
-    passed = PASSED_OVER * count // SECTORS
-    low, high = np.minimum(ranked(passed), 0), np.maximum(ranked(count - 1 - passed), 0)
-    beyond = np.where(count >= SECTORS / 2, change - change.clip(low, high), 0 * change)
-    return beyond, change - ranked(count // 2)
+    passed = passed_over * count // SECTORS
+    ranks = np.dstack([passed, count // 2, count - 1 - passed]).clip(0)
+    low, median, high = np.moveaxis(np.take_along_axis(ring, ranks, -1), -1, 0)
+    beyond = middle - middle.clip(low, high)
+    # Ground that stayed as it was, amid a change, is no change.
+    counts = (count >= SECTORS / 2) & (beyond * middle > 0)
+    return np.where(counts, beyond, 0 * middle), middle - median
 
 
 def _unrest(squares: np.ndarray) -> np.ndarray:

@@ -15,7 +15,6 @@ from tilemosaic.output.comparison.matching import Mapper, Registration, register
 from tilemosaic.output.comparison.pair import Pair
 from tilemosaic.output.comparison.visit import Visit
 from tilemosaic.output.comparison.writing import write_comparison
-from tilemosaic.output.cutout import Cutout
 from tilemosaic.output.sources import Source, opened
 from tilemosaic.store import comparison
 from tilemosaic.store.lease import leased
@@ -135,19 +134,10 @@ def _paired(first: Visit, second: Visit, mapper: Mapper) -> tuple[Pair, dict[str
     coarser = max(1 / found.alignment.zoom(before, after), 1)
     pool = min(2 ** round(math.log2(POOL * coarser)), LARGEST_POOL)
     larger = before.coarser(pool)
-
-    def aligned(ours: Cutout, theirs: Cutout) -> tuple[Aligned, Aligned]:
-        return Aligned.of(ours, larger, Alignment()), Aligned.of(theirs, larger, found.alignment)
-
-    pair = Pair(
-        before,
-        Aligned.of(after, before, found.alignment),
-        aligned(*(visit.cutout("std_error", grey=True) for visit in (first, second))),
-        aligned(first.discord(), second.discord()),
-        brightness,
-        first.shadows,
-        pool,
-    )
+    ours, theirs = (visit.cutout("std_error", grey=True) for visit in (first, second))
+    errors = Aligned.of(ours, larger, Alignment()), Aligned.of(theirs, larger, found.alignment)
+    aligned = Aligned.of(after, before, found.alignment)
+    pair = Pair(before, aligned, errors, brightness, first.shadows, pool)
     facts = {
         "before": first.address,
         "after": second.address,

@@ -20,7 +20,7 @@ class Difference:
     before: np.ndarray  # (bands, rows, columns); NaN unless both saw it, and neither in shadow
     after: np.ndarray
     noise: np.ndarray  # (rows, columns): the variance of their difference, by their own errors
-    discord: np.ndarray  # by how much more than usual each one's frames scatter, as a variance
+    shared: np.ndarray  # both saw it, in shadow or not
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,6 @@ class Pair:
     before: Cutout
     after: Aligned
     errors: tuple[Aligned, Aligned]  # the standard errors, on the larger pixels
-    discords: tuple[Aligned, Aligned]
     brightness: Brightness
     shadows: Shadows | None
     pool: int  # of the first mosaic's pixels, along the side of a larger one
@@ -46,17 +45,11 @@ class Pair:
                 for each in (before, after)
             ]
         )
-        unknown = np.isnan(both).any(axis=(0, 1))
+        shared = ~np.isnan(both).any(axis=(0, 1))
         if self.shadows:
             ground = on_pixels(self.brightness.ground, self.errors[0].target, larger)[0]
-            for each in both:
-                unknown |= self.shadows.mask(each.mean(axis=0), ground)
-        both[..., unknown] = np.nan
-        gain = np.float32(self.brightness.gain.mean())
-
-        def variance(ours: Aligned, theirs: Aligned) -> np.ndarray:
-            first, second = (np.nan_to_num(each.read(larger)[0]) for each in (ours, theirs))
-            return first**2 + (gain * second) ** 2
-
-        noise, discord = variance(*self.errors), variance(*self.discords)
-        return before, after, Difference(both[0], both[1], noise / self.pool**2, discord)
+            both[..., self.shadows.mask(both.mean(axis=1), ground)] = np.nan
+        both[..., ~shared] = np.nan
+        first, second = (np.nan_to_num(each.read(larger)[0]) for each in self.errors)
+        noise = first**2 + (np.float32(self.brightness.gain.mean()) * second) ** 2
+        return before, after, Difference(both[0], both[1], noise / self.pool**2, shared)

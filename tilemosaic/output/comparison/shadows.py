@@ -7,10 +7,11 @@ import numpy as np
 
 from tilemosaic.output.comparison.fields import blurred
 
-# Decibels under the ground around it. On simulated rough beds, rocks' shadows lie 15 to 25 under.
-UMBRA, PENUMBRA = 12.0, 4.0
+# Decibels under the ground around it. On simulated rough beds, rocks' shadows lie 12 to 25 under.
+UMBRA, PENUMBRA = 16.0, 8.0
 COUNTS_PER_DECIBEL = 255 / 80  # of an ARIS's bytes; a DIDSON's are within an eighth of that
-GROWTH, MARGIN = 12, 2  # pixels: how far a shadow's dim rim is followed, and then passed
+GROWTH = 40  # pixels for which a shadow is followed
+NEARBY = 16.0  # the sigma of the ground that a root must stand out of too: light varies
 SQUARE = np.ones((3, 3), np.uint8)
 
 
@@ -18,16 +19,21 @@ SQUARE = np.ones((3, 3), np.uint8)
 class Shadows:
     per_decibel: float | None  # the values' units; None if they are amplitudes
 
-    def mask(self, values: np.ndarray, ground: np.ndarray) -> np.ndarray:
-        """What is far darker than the `ground`, and what is somewhat darker and joins that."""
-        smooth = blurred(values, 1.5)
-        umbra, dim = (
-            (smooth < self._under(ground, decibels)).astype(np.uint8)
-            for decibels in (UMBRA, PENUMBRA)
-        )
+    def mask(self, mosaics: np.ndarray, ground: np.ndarray) -> np.ndarray:
+        """Where either of two mosaics (2, rows, columns) is in shadow.
+
+        A shadow is far darker than the `ground`, or dim in both: its root, at the thing that casts
+        it, does not move. From there it is followed for as long as it is dim.
+        """
+        smooth = np.array([blurred(each, 1.5) for each in mosaics])
+        dim = smooth < self._under(ground, PENUMBRA)
+        nearby = np.array([blurred(each, NEARBY) for each in mosaics])
+        roots = (dim & (smooth < self._under(nearby, PENUMBRA))).all(axis=0)
+        shadows = (smooth < self._under(ground, UMBRA)) | roots
+        shadows, dim = (np.stack(each, axis=-1).astype(np.uint8) for each in (shadows, dim))
         for _ in range(GROWTH):
-            umbra = (cv2.dilate(umbra, SQUARE) * dim).astype(np.uint8)
-        return cv2.dilate(umbra, SQUARE, iterations=MARGIN).astype(bool)
+            shadows = cv2.dilate(shadows, SQUARE) * dim
+        return cv2.dilate(shadows, SQUARE).any(axis=-1)
 
     def _under(self, ground: np.ndarray, decibels: float) -> np.ndarray:
         if self.per_decibel:

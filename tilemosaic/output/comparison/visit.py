@@ -7,17 +7,15 @@ from typing import Self
 import numpy as np
 
 from tilemosaic.errors import InputError
-from tilemosaic.fusion.sums import Cell
 from tilemosaic.output.comparison.alignment import Alignment
 from tilemosaic.output.comparison.shadows import COUNTS_PER_DECIBEL, Shadows
 from tilemosaic.output.cutout import BLOCK, Cutout
-from tilemosaic.output.painting import sample_of
 from tilemosaic.output.selection import apart_boxes
-from tilemosaic.output.sheets import Sheet, averaged, derived, layout_of, sheets_of, unfinished
+from tilemosaic.output.sheets import averaged, layout_of, sheets_of, unfinished
 from tilemosaic.output.track import Track
 from tilemosaic.output.wording import dates_text
 from tilemosaic.store.comparison import is_comparison
-from tilemosaic.store.layout import CELLS, Layout
+from tilemosaic.store.layout import Layout
 from tilemosaic.store.store import Store
 
 
@@ -71,17 +69,6 @@ class Visit:
         whole = Cutout.whole(averaged(sheets) if grey and self.layout.bands > 1 else sheets)
         return whole.without(apart_boxes(self.track))
 
-    def discord(self) -> Cutout:
-        """How much more than usual the frames scatter, as at fish or a shadow that moves."""
-        cells = Sheet(self.store.layers()[CELLS])
-        scatter = Cutout.whole(derived((cells,), 1, lambda values, *_: _scatter(values)))
-        usual = np.median(sample) if (sample := sample_of(scatter)).size else 0
-
-        def excess(values: np.ndarray, *_: np.ndarray) -> np.ndarray:
-            return np.sqrt(np.nan_to_num(values - usual).clip(0))
-
-        return Cutout.whole(derived(scatter.sheets, 1, excess))
-
     @property
     def shadows(self) -> Shadows | None:
         if not self.acoustic:
@@ -95,9 +82,3 @@ class Visit:
         if ours.crs and theirs.crs:
             return Alignment(systems=None if ours.crs == theirs.crs else (ours.crs, theirs.crs))
         return Alignment() if ours.grid.lattice.metric == theirs.grid.lattice.metric else None
-
-
-def _scatter(cells: np.ndarray) -> np.ndarray:
-    """The variance of one sample, as (1, rows, columns)."""
-    freedom = cells[Cell.FREEDOM]
-    return (cells[Cell.SCATTER] / np.where(freedom > 0, freedom, np.nan))[None]
