@@ -167,4 +167,4 @@ def test_a_line_and_a_wide_stretch_are_changes_too(before, tmp_path):
     compare(before, stored(tmp_path / "a.zarr", values, 2), tmp_path / "c.zarr")
     found = patches_of(tmp_path / "c.zarr").sort_values("area")
     np.testing.assert_allclose(found[["column", "row"]], [(159.5, 101.5), (519.5, 239.5)], atol=4)
-    np.testing.assert_allclose(found.area / PIXEL**2, [800, 36_000], rtol=0.25)
+    np.testing.assert_allclose(found.area / PIXEL**2, [800, 36_000], rtol=0.05, atol=400)

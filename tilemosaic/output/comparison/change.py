@@ -107,10 +107,14 @@ class ErrorModel:
 
 
 def _changed(significance: np.ndarray, plain: np.ndarray) -> np.ndarray:
-    """A ring cuts a patch short and smoothing spreads it, so it ends at half of its own change."""
+    """Smoothing spreads a patch, so it ends at half of the change next to it.
+
+    Nor is the faint ground a change, over which the widest probe smears a strong one.
+    """
     change, sign = _strongest(np.array([blurred(b, 1.0) for b in plain])), np.sign(significance)
-    nearby = cv2.dilate(np.nan_to_num(abs(change)), np.ones((9, 9), np.uint8))
-    return (abs(significance) > OUTLINE) & (sign * change > nearby / 2)
+    size = np.where(abs(significance) > OUTLINE, sign * change, 0).astype(np.float32)
+    near, far = (cv2.dilate(size, np.ones((side, side), np.uint8)) for side in (9, 41))
+    return size > np.maximum(near / 2, far / 4).clip(0)
 
 
 def _without_lines(change: np.ndarray) -> np.ndarray:

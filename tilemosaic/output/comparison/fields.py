@@ -12,17 +12,18 @@ from tilemosaic.geometry.grid import Window
 from tilemosaic.output.cutout import Cutout
 
 NEIGHBOURS = 24
+STIFFNESS = 0.1  # the weight of the slope 0, which holds a plane through few points level
 NODE = 16  # pixels between the places at which a smooth function is evaluated
 
 
 @dataclass(frozen=True, eq=False)
 class Field:
-    """The Gaussian-weighted mean of the values nearby. Far from all of them, it fades to 0."""
+    """A plane fitted to the values nearby, with Gaussian weights. Far from all, it fades to 0."""
 
     points: np.ndarray  # (n, 2) on the map
     values: np.ndarray  # (n, components)
     sigma: float  # in map units
-    doubt: float = 0.02  # the weight of the value 0, where a point right at the spot has 1
+    doubt: float = 0.005  # the weight of the value 0, where a point right at the spot has 1
 
     @cached_property
     def _tree(self) -> KDTree:
@@ -30,9 +31,11 @@ class Field:
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         distance, index = self._tree.query(points, range(1, min(NEIGHBOURS, len(self.points)) + 1))
-        weights = np.exp(-0.5 * (distance / self.sigma) ** 2)
-        total = np.einsum("pn,pnc->pc", weights, self.values[index])
-        return total / (weights.sum(axis=1, keepdims=True) + self.doubt)
+        offsets = (self.points[index] - points[:, None]) / self.sigma
+        terms = np.dstack([np.ones(index.shape), offsets])
+        weighted = (terms * np.exp(-0.5 * (distance[..., None] / self.sigma) ** 2)).swapaxes(1, 2)
+        normal = weighted @ terms + np.diag([self.doubt, STIFFNESS, STIFFNESS])
+        return np.linalg.solve(normal, weighted @ self.values[index])[:, 0]
 
 
 def running_median(points: np.ndarray, values: np.ndarray, count: int, skip: int = 0) -> np.ndarray:

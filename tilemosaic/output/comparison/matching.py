@@ -25,6 +25,7 @@ WIDE, NARROW = 40, 6  # how far a patch is sought, before and after the first le
 BAND = 0.8, 4.0  # the sigmas of the band-pass: under it is speckle, and over it lighting
 AGREEMENT = 1.5  # by which a tie may differ from the median of its neighbours
 FINEST = 2  # the last level's pixels, in the mosaic's: the fit of a peak gives the rest
+LEAST_SEEN = PATCH**2 // 3
 LEAST_CORRELATION = 0.3
 LEAST_TIES, LEAST_SHARE = 4, 0.25  # of the patches in both, for a level to count
 
@@ -44,8 +45,7 @@ def register(
     best = Registration(start, np.empty((0, 2)), math.nan, 0.0)
     finest = max(round(math.log2(FINEST / min(start.zoom(before, after), 1))), 0)
     coarsest = max(math.floor(math.log2(frame / PATCH)), finest)
-    # The first and last levels come twice: one pass lags where the shift changes fast.
-    for halvings in [coarsest, *range(coarsest, finest - 1, -1), finest]:
+    for halvings in [coarsest, *range(coarsest, finest - 1, -1)]:  # a wide search, then narrow ones
         level, first = before.coarser(2**halvings), not len(best.ties)
         aligned = Aligned.of(after, level, best.alignment)
         found = mapper(partial(_ties_in, level, aligned, WIDE if first else NARROW), level.occupied)
@@ -97,10 +97,16 @@ def _ties_in(before: Cutout, after: Aligned, reach: int, block: Window) -> np.nd
             pictures[0][patch.within(window)],
             pictures[1][patch.padded(reach).within(window)],
         )
-        if min(np.isfinite(template).sum(), np.isfinite(scene).sum()) > PATCH**2 / 2:
-            shift = _best_shift(template, scene)
-            if np.isfinite(shift[0]) or np.isfinite(pictures[1][patch.within(window)]).mean() > 0.5:
-                ties.append((column + STRIDE / 2, row + STRIDE / 2, *shift))
+        seen = np.isfinite(template)
+        if min(seen.sum(), np.isfinite(scene).sum()) < LEAST_SEEN:
+            continue
+        shift, shared = (
+            _best_shift(template, scene),
+            seen & np.isfinite(pictures[1][patch.within(window)]),
+        )
+        if shared.sum() >= LEAST_SEEN or np.isfinite(shift[0]):
+            y, x = np.argwhere(shared if shared.sum() >= LEAST_SEEN else seen).mean(axis=0) + 0.5
+            ties.append((patch.left + x, patch.top + y, *shift))
     return np.reshape(ties, (-1, 4))
 
 
@@ -121,7 +127,7 @@ def _best_shift(template: np.ndarray, scene: np.ndarray) -> tuple[float, float]:
         score = (
             summed(a, b)
             * overlap.clip(0) ** 0.5
-            / np.where(overlap > 0.4, power**0.5 + 1e-20, np.inf)
+            / np.where(overlap > 0.3, power**0.5 + 1e-20, np.inf)
         )
     _, peak, _, (x, y) = cv2.minMaxLoc(score)
     if peak < LEAST_CORRELATION or not 0 < min(x, y) <= max(x, y) < len(score) - 1:
