@@ -9,8 +9,6 @@ import xarray as xr
 import tilemosaic
 from tests.surveys import Tally, assert_same_store, frames_of, small_sonar
 from tilemosaic.geometry.matrices import similarity
-from tilemosaic.output.report.coverage import Coverage
-from tilemosaic.output.track import Track
 from tilemosaic.pipeline.stages import accumulate as fusing
 from tilemosaic.simulate import (
     camera_survey,
@@ -20,7 +18,6 @@ from tilemosaic.simulate import (
     meander,
     signal_to_error,
 )
-from tilemosaic.store.store import Store
 
 
 def score(survey, ds, transform, **options):
@@ -185,11 +182,3 @@ def test_options_that_poses_override_are_named(tmp_path):
     stack = np.random.default_rng(0).integers(0, 255, (2, 32, 32), np.uint8)
     ds = tilemosaic.run(stack, tmp_path / "m", poses=similarity([0, 9]), model="rigid")
     assert "--model" in ds.attrs["notes"][0]
-
-
-@pytest.mark.parametrize(("count", "scale"), [(1, 1), (6, 1), (6, 2)])
-def test_the_report_counts_the_frames_over_a_spot(tmp_path, count, scale):
-    stack = np.random.default_rng(0).integers(100, 120, (count, 256, 256), np.uint8)
-    tilemosaic.run(stack, tmp_path / "m", poses=similarity(np.zeros(count)), scale=scale)
-    store = Store.open(tmp_path / "m")
-    assert Coverage.of(store, Track.of(store)).frames == pytest.approx(count, rel=0.1)

@@ -58,9 +58,10 @@ def _about_store(store: Store, *, verify: bool) -> dict[str, Any]:
     others = "tilemosaic_version", "timings", "notes"
     facts |= {name: attributes[name] for name in others if name in attributes}
     if verify:
-        from tilemosaic.store import damage
+        from tilemosaic.store import comparison, damage
 
-        facts["damaged"] = damage.verify(store)
+        is_mosaic = "comparison" not in attributes  # a comparison's chunks have no checksums
+        facts["damaged"] = damage.verify(store) if is_mosaic else comparison.missing_chunks(store)
     return facts
 
 
@@ -104,8 +105,11 @@ def as_text(facts: dict[str, Any]) -> str:
             else f"{resume} finishes it."
         )
     if "damaged" in facts:
-        rows["damaged"] = facts["damaged"] or "nothing: every checksum matches"
-        notes += [f"`tilemosaic resume {facts['store']}` mends it."] * bool(facts["damaged"])
+        sound, remedy = "nothing: every checksum matches", f"resume {facts['store']}"
+        if "patches" in facts:
+            sound, remedy = "no chunk is missing; their content is not checked", "compare"
+        rows["damaged"] = facts["damaged"] or sound
+        notes += [f"`tilemosaic {remedy}` mends it."] * bool(facts["damaged"])
     lines = [f"{name.replace('_', ' ') + ':':<19} {_text(value)}" for name, value in rows.items()]
     return "\n".join(lead + lines + notes)
 
