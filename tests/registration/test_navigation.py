@@ -277,6 +277,7 @@ def test_fixed_nodes_stay_and_new_ones_follow_links_before_navigation():
     shift = poses.transform[:, 0, 2] - truth[:, 0, 2]
     assert np.allclose(shift[:800], 0.5, atol=0.01)
     assert np.allclose(shift[800:], 0, atol=0.02)
+    assert np.array_equal(poses.piece, np.arange(1600) >= 800)
     assert (poses.segment == 0).all()
     assert poses.georeferenced.all()
 

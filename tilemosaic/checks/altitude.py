@@ -12,6 +12,7 @@ from tilemosaic.checks.results import Check
 from tilemosaic.registration.graph.solve import cauchy
 
 LEAST_ERROR = 0.15  # pixels, of a patch's shift
+BIAS = 0.05  # pixels that all patches may share, as under a rolling sonar
 SIGMAS = 4.0
 STRETCH = 0.025  # of lengths along the view: a wrong altitude that does less is let pass
 SLANT_STRETCH = 0.08  # the same for frames with no altitude, which are known to be in slant range
@@ -83,7 +84,7 @@ def _fitted(shift: np.ndarray, slope: np.ndarray, pair: np.ndarray) -> tuple[flo
         miss = abs(y - factor * x)
         scatter = max(float(np.median(miss)), LEAST_ERROR)
         weights = cauchy(miss / (3 * scatter))
-    return float(factor), scatter / np.sqrt(information)
+    return float(factor), max(scatter, BIAS * np.sqrt(weights.sum())) / np.sqrt(information)
 
 
 def _means(values: np.ndarray, weights: np.ndarray, group: np.ndarray) -> np.ndarray:

@@ -29,7 +29,7 @@ class Placement:
     segment: np.ndarray  # (nodes,) numbered from the one with most frames
     georeferenced: np.ndarray  # (nodes,)
     frame: np.ndarray  # (nodes,) the middle frame of each, which stands for it in reports
-    piece: np.ndarray  # (nodes,) numbers the sets that links alone connect
+    piece: np.ndarray  # (nodes,) the segment that it would be in without navigation
     alone: np.ndarray  # (frames, 3, 3) poses by navigation of frames in no node; NaN for the rest
     alone_segment: int  # of those frames
     alone_georeferenced: bool
@@ -149,7 +149,7 @@ def place(
         segment=segment,
         georeferenced=(found.located & earthbound) | joined_to(old.georeferenced),
         frame=middle,
-        piece=component,
+        piece=numbered(nodes, component, np.zeros(len(nodes), bool), 0, old)[0],
         alone=found.alone,
         alone_segment=alone_segment,
         alone_georeferenced=earthbound,
