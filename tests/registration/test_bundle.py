@@ -78,6 +78,14 @@ def test_the_lens_and_the_track_are_found_despite_wrong_ties(tilt):
     assert misfit(as_complex(found.position), as_complex(true.position)) < 0.003
 
 
+def test_a_descent_to_a_fifth_of_the_height_is_solved():
+    true = flight(20, lines=1)
+    true.position[:, 2] = np.geomspace(1, 0.2, 20)
+    true.position[:, 1] = np.cumsum(0.1 * true.position[:, 2])
+    heights = solved(ties_of(true)).cameras.position[:, 2]
+    assert heights / heights[0] == pytest.approx(true.position[:, 2], abs=0.02)
+
+
 def test_held_cameras_stay_and_place_the_others():
     true, held = flight(), np.arange(16) < 8
     start = true.stepped(np.random.default_rng(0).normal(0, 0.01, (16, 6)) * ~held[:, None])

@@ -9,8 +9,9 @@ from tilemosaic.registration.bundle.priors import REWEIGHTINGS, robust_weights
 # Much surveyed ground is level within this slope, and some is a hillside: the prior is Cauchy's.
 GROUND_SLOPE = 0.005
 INDEPENDENT = 12  # cameras, at most, whose heights or tilts stray independently
-# The least errors of the vertical, in radians, by each kind of evidence.
-BY_HEIGHTS, BY_TURNS, BY_CONTROL = 0.003, 0.01, 0.0005
+# The least errors of the vertical, in radians, by each kind of evidence. That a vehicle holds its
+# level, or its tilt as it turns, is only a habit.
+BY_CONTROL, BY_DEPTHS, BY_HABIT = 0.0005, 0.003, 0.01
 
 Evidence = tuple[np.ndarray, np.ndarray]  # the vertical's x and y at z 1, and their information
 
@@ -22,8 +23,9 @@ def by_heights(cameras: Cameras, depth: np.ndarray) -> Evidence:
     # A barometer drifts and a tide rises, which from line to line looks just like a tilt.
     design = np.column_stack([position[:, :2], np.ones(len(position)), np.flatnonzero(known)])
     level = -position[:, 2] - np.nan_to_num(depth[known])
+    least_tilt = BY_DEPTHS if np.isfinite(depth).sum() > 3 else BY_HABIT
     least = 0.005 * np.median(position[:, 2])
-    return _evidence(design, level, least, INDEPENDENT / len(design), BY_HEIGHTS)
+    return _evidence(design, level, least, INDEPENDENT / len(design), least_tilt)
 
 
 def by_turns(cameras: Cameras, up: np.ndarray) -> Evidence:
@@ -32,7 +34,7 @@ def by_turns(cameras: Cameras, up: np.ndarray) -> Evidence:
     axes = cameras.rotation[known].mT
     design = np.dstack([axes[..., :2], np.broadcast_to(np.eye(3), axes.shape)])[:, :2]
     felt = (np.nan_to_num(up[known]) - axes[..., 2])[:, :2]
-    return _evidence(design.reshape(-1, 5), felt.ravel(), 0.005, INDEPENDENT / len(axes), BY_TURNS)
+    return _evidence(design.reshape(-1, 5), felt.ravel(), 0.005, INDEPENDENT / len(axes), BY_HABIT)
 
 
 def by_control(points: np.ndarray, heights: np.ndarray, least_error: float) -> Evidence:

@@ -140,8 +140,8 @@ def _against_rivals(
     for matrix in contenders(first.detail, second.detail, start, guess):
         known = [project(each.matrix, middle) for each in fits]
         if all(lengths(place - project(matrix, middle)) > REACH // 2 for place in known):
-            fit = _verified(first, second, matrix, REACH // 2, "homography")
-            fits += [fit] if fit else []
+            fit = follow(first, second, matrix, REACH // 2, "homography")
+            fits += [fit] if fit and fit.holds else []
     if len(fits) < 2:
         return fits[0] if fits else None
     best = winner(first.detail, second.detail, [each.matrix for each in fits], guess)

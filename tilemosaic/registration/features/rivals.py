@@ -40,7 +40,7 @@ def contenders(
     shifts, correlation = _summits(
         _reduced(first.image, zoom), _reduced(warped, zoom), LEAST_OVERLAP
     )
-    shifts = (shifts / zoom - low)[correlation > NEAR * correlation.max(initial=0)]
+    shifts = (shifts / zoom - low)[correlation > max(NEAR * correlation.max(initial=0), REPEATS)]
     chosen = set(range(min(len(shifts), CONTENDERS)))
     if guess is not None and len(shifts):
         gap = (project(guess, corners) - placed).mean(axis=0)
