@@ -100,15 +100,12 @@ def _match(
             rows.append((pair, *found, True))
         elif np.isfinite(matrix).all():
             rows.append((pair, *assumed(host, matrix, target.detail), False))
-    kinds = {
-        "pairs": (int, 2),
-        "seen": (np.float32, GRID**2, 2),
-        "whitening": (np.float32, GRID**2, 2, 2),
-        "measured": (bool,),
-    }
+    pair, seen, whitening, measured = zip(*rows, strict=True) if rows else [()] * 4
     return {
-        name: np.array([row[column] for row in rows], kind).reshape(-1, *shape)
-        for column, (name, (kind, *shape)) in enumerate(kinds.items())
+        "pairs": np.array(pair, int).reshape(-1, 2),
+        "seen": np.array(seen, np.float32).reshape(-1, GRID**2, 2),
+        "whitening": np.array(whitening, np.float32).reshape(-1, GRID**2, 2, 2),
+        "measured": np.array(measured, bool),
     }
 
 
@@ -156,7 +153,7 @@ def _resect(
         seen, whitening = follow(host, detail, guess) or assumed(host, from_host[index], detail)
         seen[np.isnan(nearness)] = np.nan
         pair = resect(
-            starts.take([index, index]), host.points, nearness, (seen, whitening), tolerance
+            starts.take(np.full(2, index)), host.points, nearness, (seen, whitening), tolerance
         )
         position[index], rotation[index] = pair.position[1], pair.rotation[1]
     return {"position": position, "rotation": rotation}
