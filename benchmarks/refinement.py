@@ -2,6 +2,7 @@
 
 python -m benchmarks.refinement cost STORE
 python -m benchmarks.refinement harm [CASES]
+python -m benchmarks.refinement surveys [CASES]
 """
 
 import sys
@@ -11,13 +12,16 @@ from collections import defaultdict
 import cv2
 import numpy as np
 
+import tilemosaic
 from tests.refinement.stacks import Stack, frames_of, picture
+from tests.surveys import small_sonar
 from tilemosaic.fusion.sums import Sums
 from tilemosaic.geometry.grid import Window
 from tilemosaic.pipeline.execution.runners import runner_for
 from tilemosaic.pipeline.plan import BLOCK
 from tilemosaic.pipeline.stages.accumulate import read_sums
 from tilemosaic.refinement.refine import Parameters, divide, refine
+from tilemosaic.simulate import Seabed, camera_survey, meander, signal_to_error
 from tilemosaic.store.store import Store
 
 SCENES = "camera", "astronaut", "coffee", "chelsea", "rocket", "brick", "grass", "gravel", "coins"
@@ -81,14 +85,49 @@ def harm(cases="600"):
             **any_of(*MOTIONS),
         )
         gains[lens].append(Stack(views).gain(truth))
-    for lens in LENSES:
-        found = np.array(gains[lens])
+    report(gains)
+
+
+def surveys(cases="40"):
+    """The same on whole simulated surveys, with lasting speckle, relief and things that move."""
+    rng, gains = np.random.default_rng(0), defaultdict(list)
+    for seed in range(int(cases)):
+        rough, moving = rng.integers(2, size=2).tolist()
+        scene = Seabed(seed=seed, relief=0.1 * rough, outcrops=0.2 * rough)
+        if seed % 2:
+            survey = camera_survey(16, lines=2, shape=(96, 128), scene=scene, seed=seed)
+            kind, options = "camera", {"scale": float(rng.choice([1, 2]))}
+            frames = with_movers(survey.frames, rng) if moving else survey.frames
+        else:
+            length = float(rng.choice([0, 0.2, 1.0]))
+            effects = {"speckle_length": length, "fish": 3 * moving, "scene": scene, "seed": seed}
+            survey = small_sonar(meander(80, step=0.05, seed=seed), **effects)
+            kind, options, frames = f"sonar, speckle lasts {length} m", {}, survey.frames
+        ds = tilemosaic.refine(tilemosaic.accumulate(frames, survey.poses, **options)).compute()
+        plain, refined = (
+            signal_to_error(survey, each.values, ds.x.values, ds.y.values)
+            for each in (ds.weighted_sum / ds.weight, ds.mosaic)
+        )
+        gains[kind].append(refined - plain)
+    report(gains)
+
+
+def with_movers(frames, rng):
+    stack = np.array([frame.samples for frame in frames])
+    for frame in stack:
+        for x, y in rng.integers(0, frame.shape[::-1], (3, 2)).tolist():
+            cv2.line(frame, (x, y), (x + 14, y + 5), 240, 5)
+    return stack
+
+
+def report(gains):
+    for kind, found in sorted(gains.items()):
         print(
-            f"{lens:20} mean {found.mean():+.2f} dB, worst {found.min():+.2f} dB,"
-            f" {np.sum(found < -0.2)} of {len(found)} below -0.2 dB"
+            f"{kind:28} mean {np.mean(found):+.2f} dB, worst {min(found):+.2f} dB,"
+            f" {np.sum(np.array(found) < -0.2)} of {len(found)} below -0.2 dB"
         )
 
 
 if __name__ == "__main__":
     with runner_for(1, None, None):  # for the settings of threads and memory that a run has
-        {"cost": cost, "harm": harm}[sys.argv[1]](*sys.argv[2:])
+        {"cost": cost, "harm": harm, "surveys": surveys}[sys.argv[1]](*sys.argv[2:])

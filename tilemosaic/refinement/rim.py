@@ -10,7 +10,7 @@ from tilemosaic.fusion.sums import CELL, Sums
 from tilemosaic.refinement.icm import samples_in
 
 EVEN = 2.0  # a pixel with this many times less weight than its neighbourhood is left as it is
-LEAST_SAMPLES = 0.7  # under 1, as levelling raises the noise at a frame's dim edge
+LEAST_SAMPLES = 0.5  # under 1, as levelling raises the noise at a frame's dim edge
 TINY = np.float32(1e-30)
 
 
@@ -32,7 +32,8 @@ def calmed(fused: np.ndarray, sums: Sums, variance: float) -> np.ndarray:
         weighted = weight * values
         mean = _nearby(weighted) / total
         detail = np.maximum(_nearby(weighted * values) / total - mean**2, 0)
-        band += excess / (excess + _enlarged(detail) + TINY) * (_enlarged(mean) - values)
+        # To a power, as the filter that follows takes out the finer part of the excess anyway.
+        band += (excess / (excess + _enlarged(detail) + TINY)) ** 1.5 * (_enlarged(mean) - values)
     return result
 
 
