@@ -13,9 +13,8 @@ def growth():
     paths = [surveys.sonar(f"rough line {count}")[1] for count in (SHORT, LONG)]
     short, long = paired(*(partial(fresh_run, path) for path in paths), repeats=1)
     print(f"{SHORT:5} frames {short}\n{LONG:5} frames {long}")
-    print(
-        f"{long.wall / short.wall:.1f} times the time, {long.megabytes / short.megabytes:.2f} the memory"
-    )
+    slower, larger = long.wall / short.wall, long.megabytes / short.megabytes
+    print(f"{slower:.1f} times the time, {larger:.2f} times the memory")
 
 
 if __name__ == "__main__":

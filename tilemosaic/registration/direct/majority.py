@@ -22,13 +22,14 @@ MINORITY = 0.1  # of the area: with fewer votes there is no second motion
 
 def by_majority(submap: Submap, frame: Pyramid, fit: Fit, model: Model) -> tuple[Fit, bool]:
     """The fit that most of the frame's area agrees with, and whether another contests it."""
-    ours = _agreement(submap, frame, fit.pose)
+    # A tilt or a lens also spoils the fit in places, but smoothly, which a freer model follows.
+    ours = _agreement(submap, frame, submap.fit(frame[-1:], fit.pose, "homography").pose)
     seen = np.isfinite(ours)
     agreed = ours > AGREEING * np.quantile(ours[seen], 0.9) if seen.any() else seen
-    if agreed.sum() >= AGREEING * seen.sum():
+    if agreed.sum() >= AGREEING * seen.sum() or submap.repeats:
         return fit, False
     rest = search(_without(submap, agreed), frame, fit.pose, model, turn=0)
-    lead = _agreement(submap, frame, rest.pose) - ours
+    lead = _agreement(submap, frame, rest.pose) - _agreement(submap, frame, fit.pose)
     votes, against = (lead < -CLEARLY).sum(), (lead > CLEARLY).sum()
     if against > max(votes, MINORITY * seen.sum()):
         return submap.fit(frame[-1:], rest.pose, model), True

@@ -14,7 +14,7 @@ from tilemosaic.geometry.frame import Frame
 from tilemosaic.geometry.matrices import Model, jacobian, project
 from tilemosaic.registration.direct.majority import by_majority
 from tilemosaic.registration.direct.pyramid import Pyramid, pixel_sizes, pyramid, structure_in
-from tilemosaic.registration.direct.search import search
+from tilemosaic.registration.direct.search import candidates
 from tilemosaic.registration.direct.submap import Fit, Submap
 from tilemosaic.registration.graph.fits import fit as fit_points
 from tilemosaic.warp.scanline import bounds, place_outline
@@ -29,6 +29,7 @@ FAINT = 0.3  # a correlation below which the motion is averaged over a few frame
 AFTER_SEARCH = (0.25, 0.7)  # bounds of the correlation asked of the best of thousands of places
 EXPLAINED = 0.6  # of a frame's structure; what is fixed to the sensor alone explains less
 DOUBT = 0.7  # a fit this far below the recent ones may be a false one, so search as well
+DECISIVE, JERK = 0.45, 0.08  # the lead in strength that outweighs a change of stride; in sizes
 SEARCH_TURN = np.radians(20)
 LARGEST_ZOOM = 1.5  # from one frame to the next
 
@@ -55,7 +56,7 @@ class Trail:
         self._strength = 0.0  # the same as Fisher's z
         self._contested = False  # something large moves across the ground
         self.proven = False  # it follows a scene, and not a faint pattern of the sensor's own
-        self._motion = np.eye(3)
+        self._motion, self._stride = np.eye(3), np.zeros((1, 2))  # the last step; the usual one
         self._begin(detail, None)
         self._add(index, detail, np.eye(3), np.nan)
 
@@ -75,14 +76,31 @@ class Trail:
         # A slip by a whole tile of a floor still correlates well, so a first step is never trusted.
         doubtful = not (holds and fit.strength > DOUBT * (self._strength or np.inf))
         if widely and doubtful:
-            found = search(self._map, detail, last, self.model, turn=SEARCH_TURN)
-            better = found.strength > 1.1 * fit.strength or not holds
+            found, better = self._sought(detail, fit if holds else None)
             enough = found.holds(float(np.clip(2 * least, *AFTER_SEARCH)))
             if better and enough and self._is_plausible(found, detail):
                 fit, holds = found, True
         if holds and (doubtful or self._contested) and fit.correlation > FAINT:
             fit, self._contested = by_majority(self._map, detail, fit, self.model)
         return fit if holds and fit.correlation > DOUBT**3 * self.usual - FAINT / 6 else None
+
+    def _sought(self, detail: Pyramid, fit: Fit | None) -> tuple[Fit, bool]:
+        """The best of all places, and whether it is clearly better than the `fit` at hand."""
+        last, outline = self.stretch.poses[-1], detail[-1].outline
+        fits = candidates(self._map, detail, last, self.model, turn=SEARCH_TURN, reach=np.inf)
+        if not self._map.repeats:
+            found = max(fits, key=Fit.merit)
+            return found, fit is None or found.strength > 1.1 * fit.strength
+        # A lens or a tilt makes the nearest tile fit best, so the usual stride has a say too.
+        middle, size = outline.mean(axis=0, keepdims=True), np.ptp(outline, axis=0).max()
+        expected = project(last, middle + self._stride)
+
+        def likelihood(each: Fit) -> float:
+            surprise = np.linalg.norm(project(each.pose, middle) - expected) / (JERK * size)
+            return each.strength - DECISIVE * min(float(surprise) ** 2, 1)
+
+        found = max(fits, key=likelihood)
+        return found, fit is None or likelihood(found) > likelihood(fit)
 
     def extend(self, index: int, detail: Pyramid, fit: Fit) -> Iterator[tuple[Stretch, Submap]]:
         """Add a located frame; yields the submap that it ends, if it does."""
@@ -93,7 +111,8 @@ class Trail:
             outline, share = detail[-1].outline, max(fit.correlation / FAINT, 0.3)
             blend = project(self._motion + share * (motion - self._motion), outline)
             motion = fit_points(outline[None], blend[None], self.model)[0]
-        self._motion = motion
+        self._motion, middle = motion, detail[-1].outline.mean(axis=0, keepdims=True)
+        self._stride += (project(motion, middle) - middle - self._stride) / min(self.length, 5)
         self._evidence += (fit.evidence - self._evidence) * (0.2 if self.usual else 1)
         self._strength += (fit.strength - self._strength) * (0.2 if self.usual else 1)
         self.usual += (fit.correlation - self.usual) * (0.2 if self.usual else 1)

@@ -22,8 +22,8 @@ STILLS_INTERVAL = 1.0  # seconds
 FAR_APART = 0.1  # of a frame's size
 SONAR_RUNS, SONAR_RUN = 4, 160
 SUBMAP_PAIRS = 12
-# Pixels, and standard errors. Flat floors stay under both; 0.2 m swells reach 0.15 to 1.4 pixels.
-LEAST_BENDING, BENDING_ERRORS = 0.12, 6.0
+# Pixels, and standard errors. Flat floors pass both once in twelve; 0.2 m swells mostly do.
+LEAST_BENDING, BENDING_ERRORS = 0.08, 6.0
 
 
 def camera_model(work: Work, frames: Frames) -> Model | None:
