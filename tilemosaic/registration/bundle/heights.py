@@ -18,9 +18,9 @@ LEAST_FALL = 0.05  # of a ray, for each unit of depth
 TALLEST = 0.3  # of the camera's height: further off the ground lie masts, reflections and mistakes
 VAGUEST = 0.05  # of its depth: the greatest error of a point that is used
 NEIGHBOURS = 12  # points that give a knot its height
-# A point that stands more steeply than this over two of its neighbours is on a fish, a frond or a
-# wire. Among simulated fish, leaving those out takes the heights' error from 0.029 m to 0.012.
-STEEPEST = 1.5
+# A point that stands more steeply than this over so many of the points around it is on a fish, a
+# frond or a wire. Among simulated fish, leaving those out halves the error of the heights.
+STEEPEST, UNDER, AROUND = 1.5, 3, 32
 REWEIGHTINGS = 4
 MARGIN = 0.35  # of a footprint's size: how far the surface reaches past it
 BATCH = 32768  # knots fitted at one time
@@ -156,18 +156,23 @@ def _merged(points: np.ndarray, spacing: float) -> np.ndarray:
 
 def _grounded(points: np.ndarray) -> np.ndarray:
     """Without the points that float over ground which other views show."""
-    distance, index = _nearest(KDTree(points[:, :2]), points[:, :2])
-    doubt = 2 * np.hypot(points[:, 3:], points[index, 3])
-    return points[(points[:, 2:3] - points[index, 2] > STEEPEST * distance + doubt).sum(axis=1) < 2]
+    for _ in range(2):  # the edge of a shoal hides its middle
+        tree, kept = KDTree(points[:, :2]), []
+        for batch in np.split(points, np.arange(BATCH, len(points), BATCH)):
+            distance, index = _nearest(tree, batch[:, :2], AROUND)
+            limit = STEEPEST * distance + 2 * np.hypot(batch[:, 3:], points[index, 3])
+            kept.append(batch[(batch[:, 2:3] - points[index, 2] > limit).sum(axis=1) < UNDER])
+        points = np.concatenate(kept)
+    return points
 
 
-def _nearest(tree: KDTree, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return tree.query(places, np.arange(min(NEIGHBOURS, tree.n)) + 1)
+def _nearest(tree: KDTree, places: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    return tree.query(places, np.arange(min(count, tree.n)) + 1)
 
 
 def _local_planes(points: np.ndarray, tree: KDTree, places: np.ndarray) -> np.ndarray:
     """The height at each place, and how far off the points lie that give it."""
-    distance, index = _nearest(tree, places)
+    distance, index = _nearest(tree, places, NEIGHBOURS)
     near, radius = points[index], distance[:, -1:] + 1e-30
     height = np.median(near[..., 2], axis=1, keepdims=True)
     misses = rises = near[..., 2] - height
