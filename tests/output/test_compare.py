@@ -112,6 +112,13 @@ def test_a_mosaic_does_not_differ_from_itself_and_the_cost_follows_the_tiles(tmp
     assert len(reads) < 250
 
 
+def test_a_small_colour_mosaic_has_its_own_brightness(camera, tmp_path):
+    result = compare(camera.store, camera.store, tmp_path / "c.zarr")
+    assert result.attrs["comparison"]["gain"] == pytest.approx([1, 1, 1], abs=0.01)
+    assert result.attrs["comparison"]["patches"] == 0
+    assert float(abs(result.change).mean() / result.before.std()) < 0.05
+
+
 def test_wrong_requests_are_refused_and_leave_nothing(before, result, tmp_path):
     elsewhere = stored(tmp_path / "e.zarr", scene(5), 2, layout_of(SHAPE, crs=None))
     for second, target, message in [

@@ -78,6 +78,8 @@ def test_a_gis_places_a_picture_by_its_world_file(tmp_path, name):
     with rasterio.open(tmp_path / name) as file:
         assert file.crs.to_string() == CRS
         assert file.bounds == pytest.approx((510_000, 5_799_998.72, 510_001.92, 58e5), abs=1e-6)
+    (note,) = export(store, tmp_path / name, world_file=False, overwrite=True)
+    assert "is not this picture's" in note
     export(store, tmp_path / "bare" / name, world_file=False)
     assert [path.name for path in (tmp_path / "bare").iterdir()] == [name]
 

@@ -12,6 +12,8 @@ from tilemosaic.errors import InputError
 from tilemosaic.output.destination import delivered
 from tilemosaic.output.export import KINDS, export
 from tilemosaic.output.report import report
+from tilemosaic.output.viewer.snapshot import Snapshot
+from tilemosaic.store.store import Store
 
 
 @pytest.fixture
@@ -109,6 +111,7 @@ def test_a_store_with_a_missing_chunk_is_refused(camera, tmp_path, write, name):
     (copy / "mosaic/c/0/0/0").unlink()
     with pytest.raises(InputError, match=r"missing, such as mosaic/c/0/0/0.*tilemosaic resume"):
         write(copy, tmp_path / name)
+    assert "mosaic/c/0/0/0" in Snapshot.of(Store.open(copy)).state()["damage"]
 
 
 @pytest.mark.parametrize("room", [100, 9000, 20_000])

@@ -136,6 +136,7 @@ def test_the_thin_share_counts_frames_and_not_their_weights(camera):
     counts = ((places > -0.5) & (places < (127.5, 95.5))).all(axis=-1).sum(axis=0)
     coverage = Coverage.of(sheets_of(camera.store, "mosaic")[0], track)
     assert coverage.thin == pytest.approx(np.mean(counts < 2), abs=0.03)
+    assert coverage.frames == np.median(counts)
 
 
 def test_a_long_line_is_turned_and_cut_into_strips(tmp_path):

@@ -10,6 +10,7 @@ from tilemosaic.errors import InputError
 from tilemosaic.output.cutout import Box
 from tilemosaic.output.destination import delivered
 from tilemosaic.output.formats.exporter import Exporter, Options
+from tilemosaic.output.formats.picture import sidecars_of
 from tilemosaic.output.sheets import unfinished
 from tilemosaic.output.sources import Source, opened
 
@@ -120,7 +121,12 @@ def export(
         write = WRITERS[kind][0]
         sidecars = exporter.sidecars(Path(output).name) if write is Exporter.picture else []
         with delivered(output, origin, overwrite=overwrite, sidecars=sidecars) as draft:
-            return write(exporter, draft)
+            notes = write(exporter, draft)
+    path = Path(output).expanduser()
+    if write in (Exporter.picture, Exporter.figure) and not sidecars:
+        stale = path.with_name(sidecars_of(path.name, None)[0])
+        notes += [f"{stale} is not this picture's, but a GIS will take it to be."] * stale.exists()
+    return notes
 
 
 def _kind_of(output: str | os.PathLike[str], options: Options) -> str:

@@ -46,7 +46,7 @@ class Aligned:
     @classmethod
     def of(cls, after: Cutout, target: Cutout, alignment: Alignment) -> Self:
         halvings = max(math.floor(math.log2(alignment.zoom(target, after)) + 0.25), 0)
-        return cls(after.coarser(2 ** min(halvings, len(after.sheets) - 1)), target, alignment)
+        return cls(after.coarser(2**halvings), target, alignment)
 
     def read(self, window: Window) -> np.ndarray:
         if not self.reaches(window):

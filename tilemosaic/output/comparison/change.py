@@ -43,6 +43,7 @@ RIM = 41  # within half of this from an edge, ties hold the registration from on
 HALO = 64
 FREEDOM = 4  # of Student's t, by which the errors are fitted past the real changes
 TRIMMED = 0.79  # the mean of (FREEDOM + 1) z^2 / (FREEDOM + z^2) for a normal z
+LEAST_FACTORS = (1.0, 0.2**2, 1.0, 0.0)  # all the noise; 0.2 pixel off, and up to 1 at a rim
 EVERY = 4  # pixels between the samples for that fit
 
 
@@ -161,8 +162,8 @@ def _unrest(squares: np.ndarray) -> np.ndarray:
 
 
 def _fit(rows: np.ndarray) -> np.ndarray:
-    """Factors by which the terms predict the squares. Noise counts once or more."""
-    factors = least = np.eye(rows.shape[1] - 1)[0]
+    """Factors by which the terms predict the squares."""
+    factors = least = np.array(LEAST_FACTORS)
     if not rows[:, 0].any():
         return least
     squares, terms = rows[:, 0].astype(float), rows[:, 1:].astype(float)

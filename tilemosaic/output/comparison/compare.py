@@ -135,7 +135,8 @@ def _paired(first: Visit, second: Visit, mapper: Mapper) -> tuple[Pair, dict[str
     pool = min(2 ** round(math.log2(POOL * coarser)), LARGEST_POOL)
     larger = before.coarser(pool)
     ours, theirs = (visit.cutout("std_error", grey=True) for visit in (first, second))
-    errors = Aligned.of(ours, larger, Alignment()), Aligned.of(theirs, larger, found.alignment)
+    # Errors vary slowly, so they are sampled without being averaged first.
+    errors = Aligned(ours, larger, Alignment()), Aligned(theirs, larger, found.alignment)
     aligned = Aligned.of(after, before, found.alignment)
     pair = Pair(before, aligned, errors, brightness, first.shadows, pool)
     facts = {

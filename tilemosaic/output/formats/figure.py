@@ -29,7 +29,13 @@ MOST_LISTED = 16  # findings, in two columns; the rest are only numbered on the 
 SLENDEREST = 4  # the frame is widened around a map whose sides differ more than this
 WIDE = 1.3  # width over height, from which a map is larger on a page that lies on its side
 MARK = "#00b7ff"
-STYLE: Any = {"font.size": 8, "text.parse_math": False, "text.usetex": False, "pdf.fonttype": 42}
+STYLE: Any = {
+    "font.size": 8,
+    "text.parse_math": False,
+    "text.usetex": False,
+    "pdf.fonttype": 42,
+    "savefig.bbox": "standard",
+}
 
 
 @dataclass(frozen=True)

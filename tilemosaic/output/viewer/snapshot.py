@@ -10,11 +10,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from tilemosaic.errors import InputError
 from tilemosaic.geometry.grid import Tiling, Window
 from tilemosaic.output.cutout import BLOCK, Cutout
 from tilemosaic.output.findings.notebook import Notebook
 from tilemosaic.output.painting import COLOUR_MAPS, SEGMENT_COLOURS, Painter, palette
 from tilemosaic.output.sheets import Thumbnails, layers_of, sheets_of, unfinished
+from tilemosaic.output.sources import require_whole
 from tilemosaic.output.track import Track
 from tilemosaic.output.verdict import Verdict
 from tilemosaic.store.comparison import is_comparison
@@ -91,6 +93,7 @@ class Snapshot:
             "running": not complete and is_being_written(storage),
             "progress": self.progress,
             "resume": self.resume,
+            "damage": self._damage,
             "verdict": asdict(Verdict.of(self.attributes)) if checked else None,
             "comparison": self.attributes.get("comparison"),
             "edits": sum(numbers[0] for numbers in revisions_in(storage).values()),
@@ -120,6 +123,15 @@ class Snapshot:
         column, row = np.floor(self.exact[layer].to_pixels(np.array([x, y]))).astype(int).tolist()
         values = self.exact[layer].read(Window(row, column, 1, 1))
         return values[np.isfinite(values)].tolist()
+
+    @cached_property
+    def _damage(self) -> str | None:
+        """Lost chunks would look like ground that nobody saw."""
+        try:
+            require_whole(self.store)
+        except InputError as error:
+            return str(error)
+        return None
 
     @cached_property
     def _map(self) -> Json:

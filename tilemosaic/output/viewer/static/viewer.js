@@ -41,6 +41,7 @@ async function follow() {
   document.title = `${state.name} · tilemosaic`;
   $("#name").textContent = state.name;
   showStatus(state);
+  complain("chunks", state.damage && new Error(state.damage));
   showVerdict(state.verdict, () => parts.chart);
   if (!state.map) return;
   const { chart, layers, findings, tools, overlays, changes } = (parts ??= open(state));
