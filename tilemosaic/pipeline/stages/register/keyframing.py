@@ -177,9 +177,9 @@ def _compare(
 
 
 def _redraw(block: Block, submap: np.ndarray, to_planes: np.ndarray) -> Arrays:
-    sizes = block.album.pixel * 2.0 ** np.arange(LEVELS)
+    sizes = block.album.pixel * 2.0 ** np.arange(1, LEVELS)  # the finest is mostly speckle
     zoom = float(np.median(block.trajectory.zoom))
-    levels = [block.views(level, size * zoom) for level, size in enumerate(sizes)][::-1]
+    levels = [block.views(level, size * zoom) for level, size in enumerate(sizes, 1)][::-1]
     arrays: dict[str, np.ndarray] = {}
     outlines, corners = [], block.trajectory.outlines
     for number, (rows, to_plane) in enumerate(

@@ -45,10 +45,11 @@ class Round(NamedTuple):
 
 
 # Near pairs come first, because they still agree within a pixel or two at a wrong altitude.
-WITHIN_PASSES = Round(1, longest=2), Round(1, longest=8), Round(1), Round(0)
-ALL_PASSES = Round(1, most=4), Round(0, most=6), Round(0, 0.8)
+WITHIN_PASSES = Round(2, longest=2), Round(1, longest=4), Round(1, longest=8), Round(1)
+ALL_PASSES = Round(2), Round(1, most=6), Round(0, most=4), Round(0, 1.0)
+FINEST = 0.7  # of the tracker's pixel; on bare ground, the speckle that this keeps halves the error
 SETTLED = 1.01  # a round is made again while it raises the correlation by more than this factor
-LEAST_GAIN = 0.01  # on a flat floor it is 0, and over gentle swells 0.03
+LEAST_GAIN = 0.005  # on a flat floor it is 0 or less, and over gentle swells 0.02 to 0.04
 TRIAL, TRIALS_APART = 32, 3  # the gain is measured on every third stretch of so many keyframes
 NOTE = "The surface is not flat, or the sonar not level: poses and heights were found together."
 FEWEST_PAIRS = 40  # with fewer, a gain may be chance
@@ -83,7 +84,8 @@ class Relief:
         """
         sensors = [frames.sensor(each) for each in range(len(frames))]
         tracks = Tracks.of(sensors, nodes.of_frame, flat, len(known))
-        pixel = pixel_sizes(sensors[tracks.frames[-1]])[-1]
+        sensor = sensors[tracks.frames[-1]]
+        pixel = max(FINEST * pixel_sizes(sensor)[-1], min(sensor.spacing))
         own = frames.take(tracks.frames)
         album, shapes = Album.of(
             work,
@@ -117,7 +119,7 @@ class Relief:
         local[tracks.frames] = to_planes[node] @ flat
         submap = node[tracks.middle]
         stored, outlines = orthorectified(self.work, self.block, submap, self.priors.run, to_planes)
-        pixel = self.block.album.pixel
+        pixel = 2 * self.block.album.pixel
         chain = {
             (a, b): tracked_link(outlines[b], to_planes[a] @ planes[b], pixel)
             for a, b in tracked.chain
@@ -169,7 +171,7 @@ class Relief:
         """The share of their detail that the keyframes of a pair do not have in common."""
         if not len(pairs):
             return 1.0
-        equations = compared(self.work, self._on_grid(0).block, 0, pairs, self.priors.run, 1.0)
+        equations = compared(self.work, self._on_grid(1).block, 1, pairs, self.priors.run, 1.0)
         correlation, weight = equations.overlap.T
         return float(np.average(1 - correlation.clip(0) ** 2, weights=weight + 1e-9))
 
