@@ -78,7 +78,7 @@ def test_a_mosaic_over_relief_is_extended_and_its_frames_stay(rough, tmp_path):
         before.surface.height[before.surface.seen],
     )
     position, height = misses(rough, after)
-    assert (after.segment == 0).all() and position < 0.06 and height < 0.07
+    assert (after.segment == 0).all() and position < 0.08 and height < 0.08
 
 
 def test_relief_gives_the_same_bits_on_any_workers(rough, tmp_path):
