@@ -73,7 +73,8 @@ def check_positions(track: Track, *, sonar: bool, side: float = 0.0) -> Check:
         )
         return Check("navigation", "failed", words, CAUSES, track.frames[far])
     turns = (track.bow * track.logged_bow.conj())[np.isfinite(track.logged_bow)]
-    if sonar and len(turns):
+    # A camera is often turned on its mount; but on a straight line, so it seems with swapped axes.
+    if len(turns) and (sonar or mirrored < 1.5 * max(fit.scatter, POSITION_ERROR)):
         offset = np.angle(turns.sum())
         scatter = np.mean(abs(np.angle(turns * np.exp(-1j * offset))))
         if abs(offset) > TURNED or scatter > USELESS_HEADING:

@@ -74,8 +74,12 @@ def with_clock_offset(fixes: Fixes, frames: np.ndarray, track: np.ndarray, *, zo
         return fixes
     delays = np.round(delays[np.argmin(scatters(delays))] + delays[::2] / 20, 1)
     after, delay = min(zip(scatters(delays), delays, strict=True))
-    # On a steady line or arc the track fits itself at any delay, and the gain is mere chance.
-    effect = _scatter(track, resample(times, track, times - delay), zoom)
+    # On a steady line or arc a track or a log fits itself at any delay, and the gain is chance.
+    known = np.isfinite(logged := fixes.position[frames][few])
+    effect = min(
+        _scatter(each[known], resample(times, each, times - delay)[known], zoom)
+        for each in (track, logged)
+    )
     if after > before / 2 or effect < before / 2:
         return fixes
     note = (
