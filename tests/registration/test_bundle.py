@@ -135,7 +135,7 @@ def test_a_level_flight_shows_the_vertical_over_a_hillside():
     cameras = flight(40, lines=4).moved(Similarity(1, slope, np.array([0, 0, 1.0])))
     unknown = np.full((40, 3), np.nan)
     evidence = [levelling.by_heights(cameras, unknown[:, 0]), levelling.by_turns(cameras, unknown)]
-    assert (levelling.levelling(evidence) @ slope)[2, 2] > np.cos(0.01)
+    assert (levelling.levelling(evidence, np.empty((0, 3))) @ slope)[2, 2] > np.cos(0.015)
 
 
 def test_heights_ignore_stray_points_and_span_a_gap():

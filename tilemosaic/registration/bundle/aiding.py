@@ -10,7 +10,7 @@ from tilemosaic.registration.bundle import levelling, priors
 from tilemosaic.registration.bundle.adjustment import Bundle, Prior, Rows
 from tilemosaic.registration.bundle.cameras import Similarity
 from tilemosaic.registration.bundle.control import BAR_ERROR, CONTROL_ERROR
-from tilemosaic.registration.bundle.heights import ground_under
+from tilemosaic.registration.bundle.heights import ground_under, sound_points
 from tilemosaic.registration.graph.fits import as_complex
 
 LONG_TRACK = 5.0  # the spread of the fixes, in their errors, from which they turn and scale a map
@@ -76,7 +76,7 @@ class Aiding:
             if len(np.unique(surveyed[known, 2])) > 1:
                 heights = surveyed[known, 2] / metres
                 evidence += [levelling.by_control(points[known], heights, CONTROL_ERROR / metres)]
-        return levelling.levelling(evidence)
+        return levelling.levelling(evidence, sound_points(bundle)[:, :3]) if evidence else np.eye(3)
 
     def to_map(self, bundle: Bundle) -> Similarity:
         """What levels the cameras and, if there is a track, lays them on it."""

@@ -11,7 +11,7 @@ GROUND_SLOPE = 0.005
 INDEPENDENT = 12  # cameras, at most, whose heights or tilts stray independently
 # The least errors of the vertical, in radians, by each kind of evidence. That a vehicle holds its
 # level, or its tilt as it turns, is only a habit.
-BY_CONTROL, BY_DEPTHS, BY_HABIT = 0.0005, 0.003, 0.01
+BY_CONTROL, BY_DEPTHS, BY_HABIT = 0.0005, 0.003, 0.02
 
 Evidence = tuple[np.ndarray, np.ndarray]  # the vertical's x and y at z 1, and their information
 
@@ -43,13 +43,17 @@ def by_control(points: np.ndarray, heights: np.ndarray, least_error: float) -> E
     return _evidence(design, heights - points[:, 2], least_error, 1, BY_CONTROL)
 
 
-def levelling(evidence: list[Evidence]) -> np.ndarray:
-    """The least rotation that makes the likeliest vertical the z axis."""
+def levelling(evidence: list[Evidence], ground: np.ndarray) -> np.ndarray:
+    """The least rotation that makes the likeliest vertical the z axis, over points (n, 3)."""
+    normal = by_control(ground, np.zeros(len(ground)), 1.0)[0] if len(ground) > 3 else np.zeros(2)
     information = np.zeros((2, 2)) + sum(weight for _, weight in evidence)
-    pull, tilt = np.zeros(2) + sum(weight @ tilt for tilt, weight in evidence), np.ones(2)
+    pull, tilt = (
+        np.zeros(2) + sum(weight @ (tilt - normal) for tilt, weight in evidence),
+        np.ones(2),
+    )
     for _ in range(REWEIGHTINGS):
         tilt = np.linalg.solve(information + 3 * np.eye(2) / (GROUND_SLOPE**2 + tilt @ tilt), pull)
-    vertical = np.append(tilt, 1)
+    vertical = np.append(normal + tilt, 1)
     return Rotation.align_vectors([0, 0, 1], vertical)[0].as_matrix()
 
 
