@@ -56,7 +56,7 @@ class Survey:
         for piece in np.flatnonzero(np.bincount(label) >= LEAST_KEYFRAMES):
             own = np.flatnonzero(label == piece)
             matched = np.isin(own, ties.pairs[ties.measured])
-            if matched.mean() >= MATCHED:
+            if matched.mean() >= MATCHED / 3:  # more will match once the lens is known
                 found = self._solved(finder.among(own), own, ties.among(own), always)
                 yield from [found] if found else []
 
@@ -154,6 +154,8 @@ class Survey:
 
 
 def _is_sound(bundle: Bundle) -> bool:
-    """Whether all cameras are above the ground and look at it."""
-    cameras = bundle.cameras
-    return bool((cameras.position[:, 2] > 0).all() and (cameras.rotation[:, 2, 2] < -0.1).all())
+    """Whether most cameras are tied, and all are above the ground and look at it."""
+    cameras, ties = bundle.cameras, bundle.ties
+    matched = len(np.unique(ties.pairs[ties.measured])) >= MATCHED * len(cameras)
+    above = (cameras.position[:, 2] > 0).all() and (cameras.rotation[:, 2, 2] < -0.1).all()
+    return bool(matched and above)
