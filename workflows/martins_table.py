@@ -25,11 +25,11 @@ from tilemosaic.geometry.projection import Projection
 from tilemosaic.geometry.sensor import Raster
 from tilemosaic.photometry.light import Light
 from tilemosaic.pipeline.recipe import SAMPLE_SIDE
-from tilemosaic.refinement.attraction import potts_beta
-from tilemosaic.refinement.evidence import gather_evidence
 from tilemosaic.refinement.icm import discrete
 from tilemosaic.refinement.refine import Method, Parameters, refine
 from tilemosaic.refinement.tuning import choose_parameters
+from tilemosaic.refinement.tuning.attraction import potts_beta
+from tilemosaic.refinement.tuning.evidence import gather_evidence
 
 PICTURES = "camera astronaut coffee chelsea rocket brick grass gravel moon coins"
 SCALE, BORDER = 4, 16

@@ -16,9 +16,9 @@ from tilemosaic.geometry.matrices import similarity
 from tilemosaic.geometry.projection import Projection
 from tilemosaic.geometry.sensor import Raster
 from tilemosaic.photometry.light import Light
-from tilemosaic.refinement.evidence import gather_evidence
 from tilemosaic.refinement.refine import refine
 from tilemosaic.refinement.tuning import choose_parameters
+from tilemosaic.refinement.tuning.evidence import gather_evidence
 
 SIDE = 192
 WINDOW = Window(0, 0, SIDE, SIDE)

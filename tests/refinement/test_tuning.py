@@ -7,12 +7,12 @@ import pytest
 
 from tests.refinement.stacks import WINDOW, Stack, frames_of, picture, view
 from tilemosaic.geometry.matrices import similarity
-from tilemosaic.refinement.attraction import potts_beta
 from tilemosaic.refinement.blocks import cell_shares
-from tilemosaic.refinement.evidence import MOST_VIEWS, gather_evidence
 from tilemosaic.refinement.icm import discrete
 from tilemosaic.refinement.parameters import Parameters
 from tilemosaic.refinement.refine import divide
+from tilemosaic.refinement.tuning.attraction import potts_beta
+from tilemosaic.refinement.tuning.evidence import MOST_VIEWS, gather_evidence
 
 
 @pytest.mark.parametrize(("scale", "count"), [(1, 2), (1, 50), (2, 3), (3, 30)])

@@ -22,8 +22,8 @@ from tilemosaic.pipeline.settings import BlendChoice, RefineChoice, Settings
 from tilemosaic.pipeline.stages.light.exposure import Exposures
 from tilemosaic.pipeline.stages.register.routes import register_part
 from tilemosaic.readers.frames import Frames
-from tilemosaic.refinement.evidence import Evidence, Traits, gather_evidence
 from tilemosaic.refinement.tuning import choose_parameters
+from tilemosaic.refinement.tuning.evidence import Evidence, Traits, gather_evidence
 from tilemosaic.store import conventions
 from tilemosaic.store.layout import Layout
 from tilemosaic.store.storage import storage_at

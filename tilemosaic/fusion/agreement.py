@@ -21,6 +21,9 @@ SPREAD_VIEWS, LEAST_VIEWS = 8, 3  # that are compared in a window
 MOST_VALUES = 2**22  # in those views, unless they are the least number
 LAGS = 1, 2, 4, 8, 16, 32, 64  # frames between those whose speckle is compared
 LEAST_OVERLAP = 400  # pixels that two views must share to be compared
+# Far rows have fewer samples for each area; and if speckle lasts, it lasts longest there.
+# These powers of the range did best on simulated ARIS surveys.
+FALLOFF, LASTING_FALLOFF = 1.0, 3.0
 UNRELATED = 0.3  # sparse sonar views whose patches correlate less than this would only smear
 
 
@@ -71,6 +74,7 @@ def with_agreement(
     )
     if not blend.levels:
         return blend
+    blend = replace(blend, falloff=FALLOFF + LASTING_FALLOFF * lasting)
     scatter = _scatter([a.patches - b.patches for a, b in pairs]) or blend.noise
     if sensor.acoustic and sparse and _unrelated(pairs):
         blend = replace(blend, best_view=1.0)

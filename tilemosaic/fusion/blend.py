@@ -18,6 +18,7 @@ class Blend:
     noise: float = 0.0  # of one sample; it stands in where a pixel's samples show no scatter
     bell: tuple[float, float, float] = BELL  # the shape of a sample's footprint
     grain: tuple[float, float] = (1.0, 1.0)  # rows and columns in one resolution cell of a sonar
+    falloff: float = 1.0  # the power of the range by which a sonar's weights fall
     reach: float = 1.0  # from the middle of a typical frame to its corner
 
     # Two frames from viewpoints d apart share `lasting * exp(-d / decorrelation)` of their noise.

@@ -15,15 +15,15 @@ CELL = 8  # slowly varying quantities are kept once for each square of this many
 class Cell(IntEnum):
     """The planes of `Sums.cells`. All are sums over a cell's pixels, so they pool by adding.
 
-    A frame has the value v and the weight w in a pixel. Scatter is taken between frames, because
-    that among one frame's samples is largely the scene's. It and the squared weight are scaled by
-    `noise_kept`, so that they speak of single samples.
+    A group of frames has the value v and the weight w in a pixel. Scatter is taken between groups,
+    because that among one frame's samples is largely the scene's. It and the squared weight are
+    scaled by `noise_kept`, so that they speak of single samples.
     """
 
     WEIGHT = 0  # of w
-    SQUARED_WEIGHT = 1  # of w^2
+    SQUARED_WEIGHT = 1  # of w^2, times the group's `Role.covariance`
     SCATTER = 2  # of w (v - the pixel's mean)^2, averaged over the bands
-    FREEDOM = 3  # of W - W2 / W: SCATTER over this is the variance of one sample
+    FREEDOM = 3  # what SCATTER would be if one sample had the variance 1
     # Of w times the squared size of the sample's cell on the lattice: J J', where J takes a step
     # of one sample to pixels. Over WEIGHT and times a blur's variance in samples, it is the PSF.
     SPREAD_XX = 4

@@ -38,7 +38,7 @@ def weigh(
     sensor, whole = frame.sensor, Window(0, 0, *frame.sensor.shape)
     light = light if blend.levels else Light.even(sensor)
     if part is None:
-        shading, base, rows, first = _weights(light.shading, sensor, blend.lasting)
+        shading, base, rows, first = _weights(light.shading, sensor, blend.falloff)
     else:
         shading, base = _shaded(light.shading, sensor, part)
         rows, first = _even_rows(part.shape)
@@ -76,8 +76,8 @@ def weigh(
 
 
 @lru_cache(maxsize=4)
-def _weights(shading: Shading, sensor: Sensor, lasting: float) -> tuple[np.ndarray, ...]:
-    return *_fixed_parts(shading, _at_surface(sensor)), *_row_weights(sensor, lasting)
+def _weights(shading: Shading, sensor: Sensor, falloff: float) -> tuple[np.ndarray, ...]:
+    return *_fixed_parts(shading, _at_surface(sensor)), *_row_weights(sensor, falloff)
 
 
 def _at_surface(sensor: Sensor) -> Sensor:
@@ -138,16 +138,13 @@ def _even_rows(shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
     return np.ones(shape[0], np.float32), np.full(shape[1], -np.inf, np.float32)
 
 
-def _row_weights(sensor: Sensor, lasting: float) -> tuple[np.ndarray, np.ndarray]:
-    """A sonar's rows count by their samples for each area; and each beam fades in from a row.
-
-    Lasting speckle changes the more slowly the further away it is, so far rows hold fewer looks.
-    """
+def _row_weights(sensor: Sensor, falloff: float) -> tuple[np.ndarray, np.ndarray]:
+    """A sonar's rows count for less with range; and each beam fades in from a row."""
     count = sensor.shape[0]
     if not isinstance(sensor, Polar):
         return _even_rows(sensor.shape)
     slant = sensor.start + sensor.step * np.arange(count)
-    density = (slant[count // 2] / np.maximum(slant, slant[-1] / 4)) ** (1 + 2 * lasting)
+    density = (slant[count // 2] / np.maximum(slant, slant[-1] / 4)) ** falloff
     first = sensor.first_rows - (0 if sensor.altitude else np.inf)
     return density.astype(np.float32), first.astype(np.float32)
 

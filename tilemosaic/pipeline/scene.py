@@ -1,6 +1,6 @@
 """Placed frames, in the form that a task is sent."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -57,10 +57,6 @@ class Scene(Sequence[View]):
     @property
     def bands(self) -> int:
         return self.frames.sensors[0].bands
-
-    @property
-    def witnesses(self) -> Iterator[View]:
-        return map(self.__getitem__, np.flatnonzero(self.witness).tolist())
 
 
 def placed_part(frames: Frames, poses: Poses, positions: np.ndarray) -> tuple[Frames, Poses]:

@@ -9,6 +9,7 @@ from tilemosaic.fusion.accumulation import Accumulator, accumulate
 from tilemosaic.fusion.blend import Blend
 from tilemosaic.fusion.consensus import consensus_of
 from tilemosaic.fusion.sums import CELL, Sums
+from tilemosaic.fusion.views import View
 from tilemosaic.geometry.grid import Window
 from tilemosaic.pipeline.execution.work import Task, Work
 from tilemosaic.pipeline.recipe import Recipe
@@ -18,6 +19,7 @@ from tilemosaic.store.layout import CELLS, SUMS
 from tilemosaic.store.receipts import Arrays, Receipt, fingerprint
 
 STAGE = "accumulate"
+KEPT_BYTES = 80e6  # of witnesses that a task keeps, so as not to decode them twice
 DEEPEST = 4096  # frames in one task; a hovering sensor's block is shared out by frames
 
 
@@ -87,9 +89,19 @@ def read_sums(layers: dict[str, Layer], tile: Window) -> Sums | None:
 
 def _accumulated(tiles: list[Window], scene: Scene, whole: Scene, blend: Blend) -> Accumulator:
     """The sums of `scene`, as judged by the witnesses of `whole`."""
-    window = reduce(Window.union, tiles)
-    consensus = consensus_of(window, whole.witnesses, blend, scene.bands) if blend.scatter else None
-    return accumulate(window, scene, blend, scene.bands, consensus)
+    window, kept = reduce(Window.union, tiles), dict[int, View]()
+
+    def witnesses() -> Iterator[View]:
+        size = 0
+        for position in np.flatnonzero(whole.witness).tolist():
+            yield (view := whole[position])
+            size += view.frame.samples.nbytes
+            if whole is scene and size < KEPT_BYTES:
+                kept[position] = view
+
+    consensus = consensus_of(window, witnesses(), blend, scene.bands) if blend.scatter else None
+    views = (kept.pop(position, None) or scene[position] for position in range(len(scene)))
+    return accumulate(window, views, blend, scene.bands, consensus)
 
 
 def _shared_out(frames: np.ndarray, groups: np.ndarray) -> list[np.ndarray]:

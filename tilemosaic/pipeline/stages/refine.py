@@ -70,8 +70,10 @@ def refine_tiles(
 def _chosen(
     method: Method, sample: list[tuple[Window, Scene]], blend: Blend, psf: float | None
 ) -> Arrays:
-    from tilemosaic.refinement.evidence import gather_evidence  # SciPy's FFT is slow to import
     from tilemosaic.refinement.tuning import choose_parameters
+    from tilemosaic.refinement.tuning.evidence import (
+        gather_evidence,  # SciPy's FFT is slow to import
+    )
 
     evidence = gather_evidence(sample, blend, sample[0][1].frames.sensor(0))
     return to_arrays(choose_parameters(method, evidence, psf=psf))

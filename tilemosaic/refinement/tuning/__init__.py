@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from tilemosaic.fusion.sums import Cell
-from tilemosaic.refinement.attraction import with_labels, with_least_error
-from tilemosaic.refinement.evidence import Evidence
-from tilemosaic.refinement.noise import with_noise
 from tilemosaic.refinement.parameters import Method, Parameters
-from tilemosaic.refinement.patches import Patch
-from tilemosaic.refinement.psf import with_plausible_psf, with_widest_psf
 from tilemosaic.refinement.spectra import footprints
+from tilemosaic.refinement.tuning.attraction import with_labels, with_least_error
+from tilemosaic.refinement.tuning.evidence import Evidence
+from tilemosaic.refinement.tuning.noise import with_noise
+from tilemosaic.refinement.tuning.patches import Patch
+from tilemosaic.refinement.tuning.psf import with_plausible_psf, with_widest_psf
 
 SIDES = 64, 128, 256  # that a block can have; the last is too large to be measured in a window
 BLOCK_SAMPLES = 14  # the least that a block should be wide

@@ -9,8 +9,8 @@ import numpy as np
 from tilemosaic.refinement.deblur import deblur
 from tilemosaic.refinement.icm import denoise, samples_in
 from tilemosaic.refinement.parameters import Parameters
-from tilemosaic.refinement.patches import Patch
 from tilemosaic.refinement.refine import divide
+from tilemosaic.refinement.tuning.patches import Patch
 
 LABELS = 256
 CONVEX_BAND = 1.0  # standard errors: a neighbour that differs by more lies across a discontinuity

@@ -11,11 +11,11 @@ import numpy as np
 
 from tilemosaic.fusion.sums import CELL, Cell
 from tilemosaic.refinement.blocks import cell_shares
-from tilemosaic.refinement.evidence import Traits
 from tilemosaic.refinement.parameters import Parameters
-from tilemosaic.refinement.patches import Patch, fullest_blocks, power_in, ring_sums
 from tilemosaic.refinement.refine import divide
 from tilemosaic.refinement.spectra import NOISE_KNOTS, stacked_spectra
+from tilemosaic.refinement.tuning.evidence import Traits
+from tilemosaic.refinement.tuning.patches import Patch, fullest_blocks, power_in, ring_sums
 from tilemosaic.refinement.wiener import alias_power
 
 RINGS = np.convolve([0, *NOISE_KNOTS, 2], [0.5, 0.5], "valid")  # the edges around the knots

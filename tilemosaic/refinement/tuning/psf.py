@@ -11,11 +11,11 @@ import numpy as np
 
 from tilemosaic.fusion.speckle import BEAM
 from tilemosaic.refinement.blocks import Blocks
-from tilemosaic.refinement.evidence import Traits
 from tilemosaic.refinement.parameters import Parameters
-from tilemosaic.refinement.patches import Patch, fullest_blocks, power_in, ring_sums
 from tilemosaic.refinement.refine import divide
 from tilemosaic.refinement.spectra import stacked_spectra
+from tilemosaic.refinement.tuning.evidence import Traits
+from tilemosaic.refinement.tuning.patches import Patch, fullest_blocks, power_in, ring_sums
 from tilemosaic.refinement.wiener import noise_power
 
 # Aperture and sigma in samples, widest first, and the most that the restored spectrum may tilt up.

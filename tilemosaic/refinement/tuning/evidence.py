@@ -16,8 +16,8 @@ from tilemosaic.fusion.sums import CELL, Cell, Sums
 from tilemosaic.fusion.views import Role, View, merging
 from tilemosaic.geometry.grid import Window
 from tilemosaic.geometry.sensor import Polar, Sensor
-from tilemosaic.refinement.patches import Patch
-from tilemosaic.refinement.sampling import sampling_of
+from tilemosaic.refinement.tuning.patches import Patch
+from tilemosaic.refinement.tuning.sampling import sampling_of
 
 MOST_VIEWS, LEAST_VIEWS = 32, 4  # that are read for a window
 MOST_VALUES = 2**21  # in those views, unless they are the least number
