@@ -80,6 +80,7 @@ class LiveMosaic:
         self._options, self._blend = (resolution, scale, model), Blend(blend)
         self._tiles: dict[Window, np.ndarray] = {}  # the weight, and the weighted sums
         self._trail: Trail | None = None
+        self._tracker: Tracker
         self._treatment = Treatment()
         self._first: Frame | None = None
         self._unmatched: Frame | None = None

@@ -93,7 +93,7 @@ def _drawn(
 ) -> Drawn:
     planes, patch = warped(view := views[index], window, blend, heights), blend.patch
     sigma = max(sample_size * float(np.sqrt(np.prod(blend.grain))), 1)
-    seen = np.float32(planes[0] > 0.02 * planes[0].max())
+    seen = (planes[0] > 0.02 * planes[0].max()).astype(np.float32)
     values = seen * planes[1:].mean(axis=0) / np.maximum(planes[0], 1e-30)
     around, cover = (cv2.GaussianBlur(each, (0, 0), sigma) for each in (values, seen))
     values[seen == 0] = np.nan
@@ -117,8 +117,10 @@ def _correlation(one: np.ndarray, other: np.ndarray, least: int = LEAST_OVERLAP)
 
 
 def _unrelated(pairs: Sequence[tuple[Drawn, Drawn]]) -> bool:
+    box = np.full(7, 1 / 7)
+
     def relief(patches: np.ndarray) -> np.ndarray:
-        return patches - cv2.sepFilter2D(patches, -1, *[np.full(7, 1 / 7)] * 2)
+        return patches - cv2.sepFilter2D(patches, -1, box, box)
 
     found = np.array([_correlation(relief(a.patches), relief(b.patches), 100) for a, b in pairs])
     return bool(np.isfinite(found).any() and np.nanmedian(found) < UNRELATED)

@@ -125,7 +125,7 @@ def _vote(
             for seat in range(SEATS):
                 greatest = max(greatest, seats[y, x, seat, 0])
             for band in range(len(value)):
-                count, total = 0, np.float32(0)
+                count, total = 0, 0.0
                 while count < SEATS and seats[y, x, count, 0] > 0:
                     weight = seats[y, x, count, 0]
                     # Of two witnesses, the weightier decides.

@@ -62,7 +62,7 @@ def _shifts(
         if not ((at > 0) & (at < theirs.shape[::-1])).all() or not our_valid[part].all():
             continue
         at = np.pad(at, [(1, 1), (1, 1), (0, 0)], "reflect", reflect_type="odd")
-        at = cv2.resize(np.float32(at), None, fx=PATCH // 8, fy=PATCH // 8)
+        at = cv2.resize(at.astype(np.float32), None, fx=PATCH // 8, fy=PATCH // 8)
         at = at[PATCH // 8 : -PATCH // 8, PATCH // 8 : -PATCH // 8]
         patch, valid = (
             cv2.remap(each, at, None, cv2.INTER_LINEAR) for each in (theirs, their_valid)

@@ -11,6 +11,7 @@ from tilemosaic.refinement.icm import samples_in
 
 EVEN = 2.0  # a pixel with this many times less weight than its neighbourhood is left as it is
 LEAST_SAMPLES = 0.5  # under 1, as levelling raises the noise at a frame's dim edge
+KERNEL = np.array([0.3, 0.4, 0.3], np.float32)
 TINY = np.float32(1e-30)
 
 
@@ -40,7 +41,7 @@ def calmed(fused: np.ndarray, sums: Sums, variance: float) -> np.ndarray:
 def _nearby(plane: np.ndarray) -> np.ndarray:
     """For each cell, the mean over 3 x 3 cells."""
     cells = cv2.resize(plane, None, fx=1 / CELL, fy=1 / CELL, interpolation=cv2.INTER_AREA)
-    return cv2.sepFilter2D(cells, -1, *[np.float32([0.3, 0.4, 0.3])] * 2)
+    return cv2.sepFilter2D(cells, -1, KERNEL, KERNEL)
 
 
 def _enlarged(cells: np.ndarray) -> np.ndarray:

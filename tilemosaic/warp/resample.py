@@ -72,7 +72,8 @@ def draw(
     window's pixels, or `NO_HEIGHTS`. The window's width is a multiple of `ALIGNMENT`. A pixel gets
     the same bits whatever window it is in.
     """
-    draw_part(samples, (np.int64(0), np.int64(0)), warp, top, left, bell, heights, sums)
+    zero = len(samples) * 0  # a literal would be compiled as a type of its own
+    draw_part(samples, (zero, zero), warp, top, left, bell, heights, sums)
 
 
 @compiled

@@ -100,7 +100,7 @@ def _accumulated(tiles: list[Window], scene: Scene, whole: Scene, blend: Blend) 
                 kept[position] = view
 
     consensus = consensus_of(window, witnesses(), blend, scene.bands) if blend.scatter else None
-    views = (kept.pop(position, None) or scene[position] for position in range(len(scene)))
+    views = (kept.pop(i) if i in kept else scene[i] for i in range(len(scene)))
     return accumulate(window, views, blend, scene.bands, consensus)
 
 
