@@ -22,8 +22,9 @@ LEAST_KEYFRAMES = 4
 SMALLEST_FRAME = 96  # pixels on its shorter side
 PROBES = 6  # pairs that are tried for relief and perspective
 # The median error of a similarity, in standard deviations, up to which a pair shows neither. It is
-# 0.3 to 1 on simulated level cameras over flat ground, and over 5 on real surveys.
-FLAT = 2.0
+# 0.3 to 1 on simulated level cameras over flat ground, 1 to 2 over slight relief, and 3 to 25 on
+# real surveys.
+FLAT = 1.1
 
 
 @dataclass(frozen=True, eq=False)
