@@ -8,6 +8,8 @@ from scipy import ndimage, sparse
 from tilemosaic.geometry.grid import Window
 from tilemosaic.output.cutout import Cutout
 
+FEWEST_PIXELS = 3  # fewer are the edge of something that is slightly misplaced
+
 
 @dataclass(frozen=True, eq=False)
 class Fragment:
@@ -56,7 +58,7 @@ def joined(fragments: list[Fragment], least_peak: float, whole: Cutout) -> dict[
         sums[number] += fragment.sums
         peaks[number] = max(peaks[number], fragment.peak, key=abs)
     order = np.argsort(-abs(peaks), kind="stable")
-    kept = order[(abs(peaks[order]) >= least_peak) & (sums[order, 0] > 0)]
+    kept = order[(abs(peaks[order]) >= least_peak) & (sums[order, 0] >= FEWEST_PIXELS)]
     pixels, means = sums[kept, 0], sums[kept, 1:] / sums[kept, :1]
     x, y = whole.to_map(means[:, :2]).T
     area = pixels * whole.step[0] ** 2
