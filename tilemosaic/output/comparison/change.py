@@ -97,7 +97,7 @@ class ErrorModel:
 
     def judge(self, difference: Difference) -> tuple[np.ndarray, np.ndarray]:
         """The strongest significance of the contrasts, and which pixels changed."""
-        scores = []
+        scores: list[np.ndarray] = []
         for probe, found, factors in zip(PROBES, contrasts(difference), self.factors, strict=True):
             variance = np.tensordot(factors, found.terms, 1) + 1e-30
             if not scores:  # by the finest probe, which a real patch disturbs least

@@ -30,10 +30,10 @@ class Shadows:
         nearby = np.array([blurred(each, NEARBY) for each in mosaics])
         roots = (dim & (smooth < self._under(nearby, PENUMBRA))).all(axis=0)
         shadows = (smooth < self._under(ground, UMBRA)) | roots
-        shadows, dim = (np.stack(each, axis=-1).astype(np.uint8) for each in (shadows, dim))
+        shadows, dim = (np.dstack([*each]).astype(np.uint8) for each in (shadows, dim))
         for _ in range(GROWTH):
             shadows = cv2.dilate(shadows, SQUARE) * dim
-        return cv2.dilate(shadows, SQUARE).any(axis=-1)
+        return cv2.dilate(shadows, SQUARE).max(axis=-1) > 0
 
     def _under(self, ground: np.ndarray, decibels: float) -> np.ndarray:
         if self.per_decibel:

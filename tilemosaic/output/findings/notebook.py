@@ -75,7 +75,7 @@ class Notebook:
                 f"Another page has changed this {part} to “{fields[part]}”. "
                 "Yours is not saved: save it again to replace that."
             )
-        if not write_finding(self.store.storage, key, Revision(number + 1, fields | {part: new})):
+        if not write_finding(self.store.storage, key, Revision(number + 1, {part: new})):
             self.reword(key, part, old, new)
 
     def measure_shadow(self, key: str, row: int, fractions: np.ndarray) -> None:
@@ -92,8 +92,7 @@ class Notebook:
         self._change(key, None)
 
     def _change(self, key: str, changes: Fields | None) -> None:
-        number, fields = self._latest(key)
-        revision = Revision(number + 1, changes and fields | changes)
+        revision = Revision(self._latest(key)[0] + 1, changes)
         if not write_finding(self.store.storage, key, revision):
             self._change(key, changes)
 
