@@ -29,10 +29,11 @@ class Shadows:
         dim = smooth < self._under(ground, PENUMBRA)
         nearby = np.array([blurred(each, NEARBY) for each in mosaics])
         roots = (dim & (smooth < self._under(nearby, PENUMBRA))).all(axis=0)
-        shadows = (smooth < self._under(ground, UMBRA)) | roots
-        shadows, dim = (np.dstack([*each]).astype(np.uint8) for each in (shadows, dim))
+        seeds = (smooth < self._under(ground, UMBRA)) | roots
+        shadows: np.ndarray = np.dstack([*seeds]).astype(np.uint8)
+        allowed = np.dstack([*dim])
         for _ in range(GROWTH):
-            shadows = cv2.dilate(shadows, SQUARE) * dim
+            shadows = cv2.dilate(shadows, SQUARE) * allowed
         return cv2.dilate(shadows, SQUARE).max(axis=-1) > 0
 
     def _under(self, ground: np.ndarray, decibels: float) -> np.ndarray:
