@@ -67,11 +67,13 @@ def decorrelation_of(
     distance, correlation = baselines.T
     still = np.quantile(distance, 0.9) < STILL * reach  # all the finest detail may then be speckle
     longest = LONGEST * reach if still else min(LONGEST * reach, distance.max() / 3)
-    lengths = np.geomspace(sample_size / 2, max(longest, sample_size), 40)
+    nearest = float(np.quantile(distance, 0.05))
+    shortest = max(nearest, sample_size / 2)  # a steeper decay would lie outside the evidence
+    lengths = np.geomspace(shortest, max(longest, 2 * shortest), 40)
     fits = [_fit(np.exp(-distance / each), correlation, scene=not still) for each in lengths]
     (_, height, floor), length = min(zip(fits, lengths, strict=True))
     # Only what some pairs really share counts, not what the curve would reach nearer still.
-    if height * np.exp(-np.quantile(distance, 0.05) / length) < LEAST_SHARED:
+    if height * np.exp(-nearest / length) < LEAST_SHARED:
         return 0.0, 1.0
     return min(height / max(1 - floor, 1e-3), MOST_LASTING), float(length)
 
