@@ -13,7 +13,7 @@ from tilemosaic.registration.direct.pyramid import pixel_sizes, pyramid
 from tilemosaic.registration.direct.submap import Submap
 from tilemosaic.registration.direct.tracker import Tracker
 
-CAMERA_MODELS: tuple[Model, ...] = ("similarity", "affine", "homography")
+CAMERA_MODELS: tuple[Model, ...] = ("similarity", "homography")  # no real camera moves affinely
 LONGEST_STEP = 0.25  # of a frame's size; stills that lie further apart are matched by features
 WIDEST_TURN = np.radians(15)  # beyond this, the ends of a run share too little
 GROUP = 10  # frames fused at each end of the baseline that shows the altitude

@@ -61,7 +61,11 @@ class Equations:
             knots = columns + window.left // CELL, rows + window.top // CELL
             owners.append(np.column_stack([np.full(len(rows), numbers[index]), *knots]))
             cells.append(sums[rows, columns])
-        return cls(numbers[pairs], blocks, overlap, np.concatenate(owners), np.concatenate(cells))
+        found_cells = (
+            np.concatenate(owners, dtype=np.int32),
+            np.concatenate(cells, dtype=np.float32),
+        )
+        return cls(numbers[pairs], blocks, overlap, *found_cells)
 
     @classmethod
     def joined(cls, parts: list["Equations"]) -> Self:

@@ -53,7 +53,9 @@ def register_part(work: Work, part: Part, settings: Settings, earlier: Mapped | 
         poses = by_log_if_slipped(work, frames, poses, fixes) or poses
     if not poses.placed[-len(frames) :].any():
         raise _nothing_placed(frames, poses.reason[-len(frames) :])
-    poses, first = replace(poses, notes=poses.notes + notes), len(poses) - len(frames)
+    first = len(poses) - len(frames)
+    if np.isnan(poses.position[first:]).all():  # else each frame has an altitude of its own by now
+        poses = replace(poses, notes=poses.notes + notes + _unused_altitude(part))
     frames = in_one([earlier[0], frames]) if earlier else frames
     if not frames.sensors[0].acoustic:
         poses = adjust_cameras(work, frames, poses, first, calibrated, settings, part.control)
@@ -89,6 +91,16 @@ def _by_best_route(
     ):
         tries.append(survey(tracked=False).by_features(given, consecutive=False))
     return max(tries, key=lambda each: _joined(each.poses, frames))
+
+
+def _unused_altitude(part: Part) -> tuple[str, ...]:
+    sensor = part.frames.sensors[0]
+    if "altitude" not in part.entry.read or sensor.y_up or not sensor.acoustic:
+        return ()
+    return (
+        "--altitude has no effect here. A rendered fan is drawn at its altitude only if its frames "
+        "can be tracked, and the sensor file gives metres_per_pixel.",
+    )
 
 
 def _joined(poses: Poses, frames: Frames) -> float:
