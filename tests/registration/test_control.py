@@ -11,7 +11,7 @@ from tilemosaic.geometry.matrices import project, similarity
 from tilemosaic.geometry.navigation import Control
 from tilemosaic.geometry.poses import Poses
 from tilemosaic.geometry.surface import Surface
-from tilemosaic.pipeline.stages.register.control import on_control
+from tilemosaic.pipeline.stages.register.aided.control import on_control
 
 CAMERA = simulate.camera_survey(12, lines=2)
 TO_SITE = similarity(5e5, 5.8e6, 0.7, 0.02) @ np.diag([1, -1, 1])

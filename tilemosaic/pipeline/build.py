@@ -68,7 +68,7 @@ def build(
 def registered(work: Work, parts: list[Part], settings: Settings) -> list[tuple[Frames, Poses]]:
     """After each part, all the frames so far with their poses."""
     if settings.forbid_link or settings.add_link:
-        from tilemosaic.pipeline.stages.register.repairs import refuse_unknown_frames
+        from tilemosaic.pipeline.stages.register.aided.repairs import refuse_unknown_frames
 
         refuse_unknown_frames(settings, in_one([part.frames for part in parts]).table["number"])
     steps: list[tuple[Frames, Poses]] = []

@@ -23,7 +23,7 @@ from tilemosaic.pipeline.execution.work import Work
 from tilemosaic.pipeline.jobs.request import Part
 from tilemosaic.pipeline.scene import footprints_of, placed_part
 from tilemosaic.pipeline.settings import Settings
-from tilemosaic.pipeline.stages.register.navigation import fixes_of
+from tilemosaic.pipeline.stages.register.aided.navigation import fixes_of
 from tilemosaic.readers.frames import Frames
 from tilemosaic.registration.navigation.extrinsics import Extrinsics
 from tilemosaic.registration.navigation.fixes import Fixes, unit

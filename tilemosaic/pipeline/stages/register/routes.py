@@ -10,17 +10,17 @@ from tilemosaic.geometry.poses import Poses, Reason
 from tilemosaic.pipeline.execution.work import Work
 from tilemosaic.pipeline.jobs.request import Part
 from tilemosaic.pipeline.settings import Settings
+from tilemosaic.pipeline.stages.register.aided.control import on_control
+from tilemosaic.pipeline.stages.register.aided.navigation import fixes_of
+from tilemosaic.pipeline.stages.register.aided.slips import by_log_if_slipped
 from tilemosaic.pipeline.stages.register.anchors import Anchors
 from tilemosaic.pipeline.stages.register.cameras import adjust_cameras
-from tilemosaic.pipeline.stages.register.control import on_control
-from tilemosaic.pipeline.stages.register.navigation import fixes_of
-from tilemosaic.pipeline.stages.register.probing import (
+from tilemosaic.pipeline.stages.register.survey import Registered, Survey
+from tilemosaic.pipeline.stages.register.tracked.probing import (
     camera_model,
     estimate_altitudes,
     lie_far_apart,
 )
-from tilemosaic.pipeline.stages.register.slips import by_log_if_slipped
-from tilemosaic.pipeline.stages.register.survey import Registered, Survey
 from tilemosaic.readers.frames import Frames
 from tilemosaic.readers.reopening import in_one
 from tilemosaic.registration.navigation.fixes import Fixes

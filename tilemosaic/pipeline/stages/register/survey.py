@@ -10,15 +10,13 @@ from tilemosaic.geometry.matrices import Model
 from tilemosaic.geometry.poses import Poses
 from tilemosaic.pipeline.execution.work import Work
 from tilemosaic.pipeline.settings import Settings, SurfaceChoice
+from tilemosaic.pipeline.stages.register.aided.repairs import Repairs
+from tilemosaic.pipeline.stages.register.aided.sparse import sparse_route
 from tilemosaic.pipeline.stages.register.anchors import Anchors
-from tilemosaic.pipeline.stages.register.closing import Arrangement, as_links, link_submaps
-from tilemosaic.pipeline.stages.register.polishing import polish
-from tilemosaic.pipeline.stages.register.probing import (
-    shows_relief,
-)
-from tilemosaic.pipeline.stages.register.repairs import Repairs
-from tilemosaic.pipeline.stages.register.sparse import sparse_route
-from tilemosaic.pipeline.stages.register.tracking import Tracked, track
+from tilemosaic.pipeline.stages.register.tracked.closing import Arrangement, as_links, link_submaps
+from tilemosaic.pipeline.stages.register.tracked.polishing import polish
+from tilemosaic.pipeline.stages.register.tracked.probing import shows_relief
+from tilemosaic.pipeline.stages.register.tracked.tracking import Tracked, track
 from tilemosaic.readers.frames import Frames
 from tilemosaic.registration.graph.solve import solve
 from tilemosaic.registration.links import Links, Nodes
@@ -26,7 +24,7 @@ from tilemosaic.registration.navigation.fixes import Fixes
 from tilemosaic.registration.placement import Placement, place
 
 if TYPE_CHECKING:
-    from tilemosaic.pipeline.stages.register.relief import Relief
+    from tilemosaic.pipeline.stages.register.tracked.relief import Relief
 
 
 class Registered(NamedTuple):
@@ -95,7 +93,7 @@ class Survey:
             return None
         if not (certain or (surface == "auto" and shows_relief(self.work, tracked))):
             return None
-        from tilemosaic.pipeline.stages.register.relief import LEAST_GAIN, Relief
+        from tilemosaic.pipeline.stages.register.tracked.relief import LEAST_GAIN, Relief
 
         chained = replace(self, fixes=None)._placed(nodes, as_links(tracked.chain), "rigid")
         flat = replace(chained, nodes=nodes).poses()

@@ -8,7 +8,7 @@ import numpy as np
 
 from tilemosaic.geometry.matrices import Model, project
 from tilemosaic.pipeline.execution.work import Work
-from tilemosaic.pipeline.stages.register.tracking import Stored, Tracked, load_submaps
+from tilemosaic.pipeline.stages.register.tracked.tracking import Stored, Tracked, load_submaps
 from tilemosaic.registration.direct.submap import Submap
 from tilemosaic.registration.features.description import Features, describe
 from tilemosaic.registration.features.detail import Detail

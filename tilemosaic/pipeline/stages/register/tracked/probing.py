@@ -9,7 +9,7 @@ from tilemosaic.geometry.sensor import Polar
 from tilemosaic.pipeline.execution.batches import cut, evenly_spaced
 from tilemosaic.pipeline.execution.measuring import measured
 from tilemosaic.pipeline.execution.work import Work
-from tilemosaic.pipeline.stages.register.tracking import Stored, Tracked, load_submaps
+from tilemosaic.pipeline.stages.register.tracked.tracking import Stored, Tracked, load_submaps
 from tilemosaic.readers.frames import Frames
 from tilemosaic.registration.direct import probe
 from tilemosaic.registration.direct.loops import TIES

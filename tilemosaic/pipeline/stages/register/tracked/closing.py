@@ -7,8 +7,8 @@ import numpy as np
 
 from tilemosaic.geometry.matrices import Model, project
 from tilemosaic.pipeline.execution.work import Task, Work
-from tilemosaic.pipeline.stages.register.joining import Joiner
-from tilemosaic.pipeline.stages.register.tracking import Stored, Tracked, load_submaps
+from tilemosaic.pipeline.stages.register.tracked.joining import Joiner
+from tilemosaic.pipeline.stages.register.tracked.tracking import Stored, Tracked, load_submaps
 from tilemosaic.registration.direct.drift import Drift
 from tilemosaic.registration.direct.loops import TIES, Link, close_loop, join, propose
 from tilemosaic.registration.links import Links

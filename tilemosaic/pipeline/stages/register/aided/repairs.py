@@ -9,7 +9,7 @@ from tilemosaic.errors import InputError
 from tilemosaic.geometry.matrices import Model, project
 from tilemosaic.pipeline.execution.work import Work
 from tilemosaic.pipeline.settings import Settings
-from tilemosaic.pipeline.stages.register.sparse import match_frames
+from tilemosaic.pipeline.stages.register.aided.sparse import match_frames
 from tilemosaic.readers.frames import Frames
 from tilemosaic.registration.graph.packing import box_around
 from tilemosaic.registration.links import Links, Nodes

@@ -8,7 +8,12 @@ import numpy as np
 from tilemosaic.geometry.matrices import Model, project
 from tilemosaic.pipeline.execution.batches import cut
 from tilemosaic.pipeline.execution.work import Task, Work
-from tilemosaic.pipeline.stages.register.tracking import BATCH, Stored, Tracked, load_submaps
+from tilemosaic.pipeline.stages.register.tracked.tracking import (
+    BATCH,
+    Stored,
+    Tracked,
+    load_submaps,
+)
 from tilemosaic.readers.frames import Frames
 from tilemosaic.registration.direct.pyramid import Pyramid, is_small, pyramid
 from tilemosaic.registration.direct.smoothing import smoothed

@@ -14,14 +14,14 @@ from tilemosaic.geometry.motion import velocities
 from tilemosaic.geometry.poses import Poses
 from tilemosaic.geometry.surface import Surface
 from tilemosaic.pipeline.execution.work import Work
-from tilemosaic.pipeline.stages.register.keyframing import (
+from tilemosaic.pipeline.stages.register.tracked.keyframing import (
     Album,
     Block,
     Shapes,
     compared,
     orthorectified,
 )
-from tilemosaic.pipeline.stages.register.tracking import Tracked
+from tilemosaic.pipeline.stages.register.tracked.tracking import Tracked
 from tilemosaic.readers.frames import Frames
 from tilemosaic.registration.direct.loops import tracked_link
 from tilemosaic.registration.direct.pyramid import pixel_sizes

@@ -11,7 +11,7 @@ from tilemosaic.geometry.matrices import project
 from tilemosaic.geometry.surface import Surface
 from tilemosaic.pipeline.execution.batches import cut
 from tilemosaic.pipeline.execution.work import Work
-from tilemosaic.pipeline.stages.register.tracking import Stored
+from tilemosaic.pipeline.stages.register.tracked.tracking import Stored
 from tilemosaic.readers.frames import Frames
 from tilemosaic.registration.direct.submap import Submap
 from tilemosaic.registration.surface.keyframes import LEVELS, Pictures, fused, hull_of

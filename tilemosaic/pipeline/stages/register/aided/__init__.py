@@ -1,0 +1,1 @@
+"""What navigation, ground control and the user's repairs add to the pictures."""

@@ -1,0 +1,1 @@
+"""Frames that follow one another: tracked into submaps, linked, and adjusted."""
