@@ -5,6 +5,7 @@ import pytest
 
 import tilemosaic
 from tests.surveys import assert_same_store, small_sonar
+from tilemosaic.geometry.matrices import similarity
 from tilemosaic.geometry.sensor import Polar
 from tilemosaic.registration.direct.drift import Drift
 from tilemosaic.simulate import Seabed, lawn_mower, rendered_fans
@@ -79,6 +80,22 @@ def test_a_mosaic_over_relief_is_extended_and_its_frames_stay(rough, tmp_path):
     )
     position, height = misses(rough, after)
     assert (after.segment == 0).all() and position < 0.08 and height < 0.08
+
+
+def test_an_added_part_links_to_relief_far_from_the_maps_origin(rough, tmp_path):
+    first, second, store = rough.frames[:40], rough.frames[40:65], tmp_path / "m.zarr"
+    poses, far = tilemosaic.register(first, surface="relief"), np.array([500_000, 4_600_000])
+    steps = np.round(far / poses.surface.spacing).astype(int)
+    shift = steps * poses.surface.spacing
+    moved = replace(
+        poses,
+        transform=similarity(*shift) @ poses.transform,
+        position=poses.position + np.append(shift, 0),
+        surface=replace(poses.surface, knots=poses.surface.knots + steps),
+    )
+    tilemosaic.run(first, store, poses=moved, resolution=0.04, refine="none")
+    tilemosaic.add(store, second, earlier=first)
+    assert (Store.open(store).poses().segment == 0).all()
 
 
 def test_relief_gives_the_same_bits_on_any_workers(rough, tmp_path):

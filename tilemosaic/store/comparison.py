@@ -3,11 +3,11 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 
+import tilemosaic
 from tilemosaic.store import conventions, inventory
 from tilemosaic.store.layer import Layer
 from tilemosaic.store.layout import Layout, overview_path
@@ -50,7 +50,7 @@ def begin(store: Store, layout: Layout, attributes: dict[str, Any]) -> None:
     if old := store.layout:
         store.storage.delete(_chunks(store, old))
     described = {FORMAT_NAME: FORMAT, "kind": KIND, "layout": layout.to_json(), "complete": False}
-    described |= attributes | {"tilemosaic_version": version("tilemosaic")}
+    described |= attributes | {"tilemosaic_version": tilemosaic.__version__}
     values = _skeleton(store, layout, dict.fromkeys(PATCH_COLUMNS, np.empty(0)), described)
     store.check_room_for(values)
     store.replace_metadata(values)

@@ -118,7 +118,7 @@ class Exporter:
         if not self._crs:
             raise InputError(
                 f"{self.store.address}: a KMZ lies on the Earth, and this mosaic is not "
-                "georeferenced. Make it with --nav, or export a .png or a .pdf."
+                f"georeferenced. {self._to_georeference} Or export a .png or a .pdf."
             )
         cutout = self._cutout(painted=True, placed=True)
         write_kmz(path, cutout, self._painter(cutout), self._crs, self._title, self._findings())
@@ -196,13 +196,19 @@ class Exporter:
         )
         return Painter(low, high, colour_map or usual.colour_map)
 
+    @property
+    def _to_georeference(self) -> str:
+        if self._track.navigated:
+            return "It lies in the log's own coordinates; name their system with --crs."
+        return "To place it on the Earth, make it with --nav."
+
     def _gis_notes(self) -> list[str]:
         if not self._crs:
             metric = self._track.metric
             axes = "metres" if metric else "pixels with y downwards, which a GIS shows flipped"
             return [
                 f"The mosaic is not georeferenced: its coordinates are local {axes}. "
-                "To place it on the Earth, make it with --nav."
+                f"{self._to_georeference}"
             ]
         if apart := int(self._track.apart.sum()):
             return [

@@ -223,7 +223,7 @@ def _prior_rows(
     for rows in parts:
         row, column = np.indices(rows.slopes.shape)
         indices = row.ravel(), (column + POSE * rows.camera[:, None]).ravel()
-        by_pose.append(sparse.csr_array((rows.slopes.ravel(), indices), (len(row), width)))
+        by_pose.append(sparse.csr_array((rows.slopes.ravel(), indices), (len(rows.slopes), width)))
     others = [sparse.diags_array(weights), *(sparse.csr_array(rows.offsets) for rows in parts)]
     misses = [weights * (bundle.cameras.lenses - lens.values).ravel()]
     slopes = sparse.hstack([sparse.vstack(by_pose), sparse.block_diag(others)], format="csr")

@@ -70,7 +70,9 @@ class Aiding:
         if self.control and len(np.unique(self.control.mark_point[marks])) > 2:
             points = self._marked(bundle, marks)[1]
             surveyed = self.control.position[self.control.mark_point[marks]]
-            factor = priors.fit_similarity(*map(as_complex, (points, surveyed)), CONTROL_ERROR)[0]
+            factor = priors.fit_similarity(as_complex(points), as_complex(surveyed), CONTROL_ERROR)[
+                0
+            ]
             known, metres = np.isfinite(surveyed[:, 2]), abs(factor)
             # Heights that are all the same were not measured.
             if len(np.unique(surveyed[known, 2])) > 1:
@@ -129,7 +131,7 @@ class Aiding:
     @property
     def _marks(self) -> np.ndarray:
         """Those that lie in these cameras' frames."""
-        frames = self.control.mark_frame if self.control else []
+        frames = self.control.mark_frame if self.control else np.empty(0, int)
         return np.flatnonzero(np.isin(frames, self.number))
 
     @property

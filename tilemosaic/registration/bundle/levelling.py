@@ -47,10 +47,8 @@ def levelling(evidence: list[Evidence], ground: np.ndarray) -> np.ndarray:
     """The least rotation that makes the likeliest vertical the z axis, over points (n, 3)."""
     normal = by_control(ground, np.zeros(len(ground)), 1.0)[0] if len(ground) > 3 else np.zeros(2)
     information = np.zeros((2, 2)) + sum(weight for _, weight in evidence)
-    pull, tilt = (
-        np.zeros(2) + sum(weight @ (tilt - normal) for tilt, weight in evidence),
-        np.ones(2),
-    )
+    pull = np.zeros(2) + sum(weight @ (tilt - normal) for tilt, weight in evidence)
+    tilt: np.ndarray = np.ones(2)
     for _ in range(REWEIGHTINGS):
         tilt = np.linalg.solve(information + 3 * np.eye(2) / (GROUND_SLOPE**2 + tilt @ tilt), pull)
     vertical = np.append(normal + tilt, 1)

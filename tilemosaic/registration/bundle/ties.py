@@ -41,7 +41,7 @@ class Ties:
 
     def among(self, frames: np.ndarray) -> Self:
         """The ties among some frames, given in rising order, which are numbered anew."""
-        kept = self.take(np.isin(self.pairs, frames).all(axis=1))
+        kept = self.take(np.flatnonzero(np.isin(self.pairs, frames).all(axis=1)))
         return replace(kept, points=self.points[frames], pairs=np.searchsorted(frames, kept.pairs))
 
     def updated(self, newer: "Ties") -> Self:

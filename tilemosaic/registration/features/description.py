@@ -1,7 +1,7 @@
 """What is kept of a frame to match it with others."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -47,7 +47,7 @@ class Features:
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray], name: str) -> Self:
         image, to_plane, *others, repeats = (arrays[each] for each in cls.array_names(name))
-        return cls(Detail(image, to_plane), *others, repeats=bool(repeats))
+        return replace(cls(Detail(image, to_plane), *others), repeats=bool(repeats))  # type: ignore[arg-type]
 
     @staticmethod
     def array_names(name: str) -> list[str]:

@@ -69,7 +69,7 @@ def _misfit(first: Detail, second: Detail, matrix: np.ndarray) -> float:
     if both.sum() < 100:
         return 1.0
     values = [cv2.GaussianBlur(each.filled, (0, 0), 1.5)[both] for each in (first, warped)]
-    return float(1 - np.nan_to_num(np.corrcoef(values)[0, 1]))
+    return float(1 - np.nan_to_num(np.atleast_2d(np.corrcoef(values))[0, 1]))
 
 
 def _zoom(detail: Detail) -> float:

@@ -69,12 +69,13 @@ class Orthoviews:
         sums *= np.square(np.maximum(2 * inside - 1, 0))
         return window, sums
 
-    def fused(self, indices: np.ndarray) -> Level:
+    def fused(self, indices: np.ndarray, about: np.ndarray) -> Level:
+        """Counted from the point `about`, since float32 cannot hold a UTM coordinate."""
         whole = Window.around(self._corners[indices])
         total = np.zeros((2, *whole.shape), np.float32)
         for window, sums in map(self.sums, indices):
             total[:, *window.within(whole)] += sums
-        x, y = (self.origin + self.pixel * first for first in (whole.left, whole.top))
+        x, y = self.origin + self.pixel * np.array([whole.left, whole.top]) - about
         return Level(self.pixel, (x, y), total)
 
     def __getitem__(self, index: int) -> Orthoview:

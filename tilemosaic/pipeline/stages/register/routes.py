@@ -48,6 +48,10 @@ def register_part(work: Work, part: Part, settings: Settings, earlier: Mapped | 
     if fixes is not None and "altitude" not in part.entry.read:
         frames = frames.at_altitude(fixes.altitude)
     frames, notes = estimate_altitudes(work, frames)
+    if old and frames.sensors[0].y_up and (known := old.altitude[old.altitude > 0]).size:
+        # A short recording shows no altitude of its own; it was most likely flown like the last.
+        own = frames.table["altitude"]
+        frames = frames.at_altitude(np.where(np.isnan(own), np.median(known[-100:]), own))
     poses, calibrated = _by_best_route(work, frames, fixes, settings, earlier)
     if fixes and not earlier:
         poses = by_log_if_slipped(work, frames, poses, fixes) or poses

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from tilemosaic.geometry.matrices import project
+from tilemosaic.geometry.matrices import project, similarity
 from tilemosaic.geometry.surface import Surface
 from tilemosaic.pipeline.execution.batches import cut
 from tilemosaic.pipeline.execution.work import Work
@@ -186,7 +186,9 @@ def _redraw(block: Block, submap: np.ndarray, to_planes: np.ndarray) -> Arrays:
         zip(cut(submap, len(submap)), to_planes, strict=True)
     ):
         drawn = Submap.empty(project(to_plane, corners[rows].reshape(-1, 2)), 0, tuple(sizes[::-1]))
-        drawn.add(tuple(views.fused(rows).as_frame() for views in levels), to_plane)
+        about = corners[rows[0], 0]
+        detail = tuple(views.fused(rows, about).as_frame() for views in levels)
+        drawn.add(detail, to_plane @ similarity(*about))
         drawn = Submap(tuple(level.cropped() for level in drawn.levels))
         arrays |= drawn.to_arrays(str(number))
         outlines.append(drawn.outline)
