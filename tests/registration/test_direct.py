@@ -202,3 +202,8 @@ def test_a_sonars_own_pattern_in_open_water_is_no_match(shared):
     frames = tilemosaic.open_frames(folder / "frames", sensor=folder / "sensor.toml")
     with pytest.raises(tilemosaic.InputError, match="matches another"):
         tilemosaic.register(frames)
+
+
+def test_a_repair_that_changes_nothing_says_so(loops):
+    notes = tilemosaic.register(loops.frames[:30], forbid_link=[(3, 9)]).notes
+    assert any(note.startswith("--forbid-link 3:9 has no effect") for note in notes)

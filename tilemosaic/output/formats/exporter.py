@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path, PurePath
 
+import numpy as np
+
 from tilemosaic.errors import InputError
 from tilemosaic.output.cutout import Box, Cutout
 from tilemosaic.output.findings.finding import Finding
@@ -127,8 +129,12 @@ class Exporter:
     def csv(self, path: Path) -> list[str]:
         if is_comparison(self.store.attributes):
             tables.write_patches(path, self.store)
-        else:
-            tables.write_poses(path, self._track)
+            return []
+        tables.write_poses(path, self._track)
+        if np.isfinite(self._track.table.get("position", np.nan)).any():
+            return [
+                "These are flat forms of poses in three dimensions. As --poses they draw no relief."
+            ]
         return []
 
     def geojson(self, path: Path) -> list[str]:

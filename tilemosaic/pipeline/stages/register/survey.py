@@ -127,7 +127,7 @@ class Survey:
         return self._poses(self._placed(nodes, Links.joined([]), "rigid"))
 
     def _placed(self, nodes: Nodes, links: Links, model: Model) -> Placement:
-        return place(
+        placement = place(
             nodes,
             self.repairs.applied(nodes, links),
             model,
@@ -136,6 +136,8 @@ class Survey:
             fixes=self.fixes,
             fixed=self.anchors.fixed(nodes) if self.anchors.groups else None,
         )
+        idle = self.repairs.idle(nodes, links, self.frames.table["number"])
+        return replace(placement, notes=placement.notes + idle)
 
     def _poses(
         self,

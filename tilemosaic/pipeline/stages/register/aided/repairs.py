@@ -51,6 +51,22 @@ class Repairs:
         boxes = [box_around(frames.sensor(each).outline) for each in new]
         return Nodes(of_frame, local, np.vstack([nodes.boxes, *boxes]))
 
+    def idle(self, nodes: Nodes, links: Links, numbers: np.ndarray) -> tuple[str, ...]:
+        """A note for each repair that changes nothing. `numbers` are those of the frames."""
+        linked, notes = {frozenset(pair) for pair in links.pairs.tolist()}, []
+        for option, pairs in ("--forbid-link", self.forbidden), ("--add-link", self.added.pairs):
+            for pair, own in zip(
+                pairs, map(frozenset, nodes.of_frame[pairs].tolist()), strict=True
+            ):
+                name = "{} {}:{} has no effect".format(option, *numbers[pair])
+                if -1 in own:
+                    notes.append(f"{name}: one of these frames could not be tracked.")
+                elif len(own) == 1:
+                    notes.append(f"{name}: these frames were tracked together. Use --exclude.")
+                elif pairs is self.forbidden and own not in linked:
+                    notes.append(f"{name}: these frames were not linked.")
+        return tuple(notes)
+
     def applied(self, nodes: Nodes, links: Links) -> Links:
         keys = np.sort(nodes.of_frame[self.forbidden]) @ (len(nodes), 1)
         links = links.take(~np.isin(np.sort(links.pairs) @ (len(nodes), 1), keys))
