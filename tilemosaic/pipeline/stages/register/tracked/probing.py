@@ -5,7 +5,6 @@ from functools import partial
 import numpy as np
 
 from tilemosaic.geometry.matrices import Model
-from tilemosaic.geometry.sensor import Polar
 from tilemosaic.pipeline.execution.batches import cut, evenly_spaced
 from tilemosaic.pipeline.execution.measuring import measured
 from tilemosaic.pipeline.execution.work import Work
@@ -20,7 +19,8 @@ from tilemosaic.store.receipts import Arrays, fingerprint
 CAMERA_RUNS, CAMERA_RUN = 5, 12
 STILLS_INTERVAL = 1.0  # seconds
 FAR_APART = 0.1  # of a frame's size
-SONAR_RUNS, SONAR_RUN = 4, 160
+SONAR_RUNS, FIRST_RUNS, SONAR_RUN = 16, 4, 160
+STEADY = 0.03  # of the altitude: how well the runs over a level floor agree
 SUBMAP_PAIRS = 12
 # Pixels, and standard errors. Flat floors pass both once in twelve; 0.2 m swells mostly do.
 LEAST_BENDING, BENDING_ERRORS = 0.08, 6.0
@@ -70,24 +70,28 @@ def lie_far_apart(frames: Frames, fixes: Fixes) -> bool:
 
 def estimate_altitudes(work: Work, frames: Frames) -> tuple[Frames, tuple[str, ...]]:
     """Give an altitude to each sonar recording that has none, if its motion shows one."""
-    if not isinstance(frames.sensors[0], Polar):
+    if not frames.sensors[0].y_up:  # a picture is its own plane
         return frames, ()
     recording, altitude = frames.table["recording"], frames.table["altitude"].astype(float)
-    runs, notes = [], []
+    notes = []
     for own in cut(recording, len(frames)):
         if (known := own[np.isfinite(altitude[own])]).size:
             altitude[own] = np.interp(own, known, altitude[known])  # an altimeter drops out
-        elif isinstance(sensor := frames.sensor(own[0]), Polar) and not sensor.altitude:
-            pieces = cut(np.zeros(len(own)), SONAR_RUN)
-            runs += [
-                own[pieces[index]] for index in evenly_spaced(np.arange(len(pieces)), SONAR_RUNS)
-            ]
-    found = measured(work, frames, runs, probe.altitude_of)
-    owners = np.array([recording[run[0]] for run in runs])
-    for own in np.unique(owners):
-        first = np.argmax(recording == own)
-        if estimate := round(probe.likeliest_altitude(found[owners == own]), 3):
-            altitude[recording == own] = estimate
-            name = frames.sources[frames.table["source"][first]].name
+        elif not frames.sensor(own[0]).altitude and (estimate := _altitude(work, frames, own)):
+            altitude[own], name = estimate, frames.sources[frames.table["source"][own[0]]].name
             notes.append(f"{name} records no altitude; its motion shows about {estimate:.1f} m.")
     return frames.at_altitude(altitude), tuple(notes)
+
+
+def _altitude(work: Work, frames: Frames, recording: np.ndarray) -> float:
+    """More runs sharpen the figure only if the first agree; over relief it is a mere start."""
+    pieces = cut(np.zeros(len(recording)), SONAR_RUN)
+    chosen = evenly_spaced(np.arange(len(pieces)), SONAR_RUNS)
+    for some in evenly_spaced(chosen, FIRST_RUNS), chosen:
+        found = measured(
+            work, frames, [recording[pieces[each]] for each in some], probe.altitude_of
+        )
+        estimate, (altitudes, weights) = probe.likeliest_altitude(found), found.T
+        if estimate and weights @ abs(altitudes - estimate) > STEADY * estimate * weights.sum():
+            break
+    return round(estimate, 3)
