@@ -8,7 +8,7 @@ from tests.surveys import assert_same_store, small_sonar
 from tilemosaic.geometry.matrices import similarity
 from tilemosaic.geometry.sensor import Polar
 from tilemosaic.registration.direct.drift import Drift
-from tilemosaic.simulate import Seabed, lawn_mower, rendered_fans
+from tilemosaic.simulate import Seabed, ground_error, lawn_mower, rendered_fans
 from tilemosaic.simulate.tracks import meander
 from tilemosaic.store.store import Store
 from tilemosaic.warp.samples import weighted
@@ -25,37 +25,13 @@ def rough():
     return replace(survey, frames=held)
 
 
-def misses(survey, poses):
-    """How far ground in the middle of the frames lies from its place, and its height's error."""
-    frames, found, true, heights = survey.frames.at_altitude(poses.altitude), [], [], []
-    for index in range(0, len(poses), 4):
-        position, rotation = survey.position[index], survey.rotation[index]
-        ahead = rotation[:2, 1] / np.hypot(*rotation[:2, 1])
-        ground = position[:2] + np.outer([3.5, 4.5, 5.5], ahead)
-        height = survey.height(*ground.T)
-        offsets = (np.column_stack([ground, height]) - position) @ rotation
-        sensor = frames.sensor(index)
-        pixels = sensor.metres_per_unit and 1 / sensor.metres_per_unit
-        samples = sensor.image_of(offsets, (pixels, 0, 0, 0, 0))
-        projection = poses.projection(index, sensor)
-        found.append(projection.from_samples(samples))
-        true.append(ground)
-        heights.append(projection.heights(found[-1]) - height)
-    a, b = (np.concatenate(each) @ (1, 1j) for each in (found, true))
-    a, b = a - a.mean(), b - b.mean()
-    plane = np.column_stack([b.real, b.imag, np.ones(len(b))])
-    error = np.concatenate(heights)
-    error -= plane @ np.linalg.lstsq(plane, error)[0]
-    return np.quantile(abs(a * np.exp(1j * np.angle(np.vdot(a, b))) - b), 0.9), error.std()
-
-
 def test_poses_and_heights_are_found_together(rough):
     poses = tilemosaic.register(rough.frames)
-    position, height = misses(rough, poses)
+    position, height = ground_error(rough, poses)
     assert (poses.segment == 0).all() and np.isfinite(poses.position).all()
     assert position < 0.04 and height < 0.04
     flat = tilemosaic.register(rough.frames, surface="flat")
-    assert flat.surface is None and misses(rough, flat)[0] > 2 * position
+    assert flat.surface is None and ground_error(rough, flat)[0] > 2 * position
     np.testing.assert_allclose(np.linalg.det(poses.rotation), 1)
 
 
@@ -78,7 +54,7 @@ def test_a_mosaic_over_relief_is_extended_and_its_frames_stay(rough, tmp_path):
         after.surface.height[after.surface.index_of(seen)],
         before.surface.height[before.surface.seen],
     )
-    position, height = misses(rough, after)
+    position, height = ground_error(rough, after)
     assert (after.segment == 0).all() and position < 0.08 and height < 0.08
 
 
@@ -110,9 +86,9 @@ def test_a_rendered_fan_is_drawn_at_its_altitude(surface):
     level = small_sonar(meander(70, step=0.08), scene=Seabed(wreck=None), altitude=1.8)
     fans = rendered_fans(level, metres_per_pixel=0.03)
     poses = tilemosaic.register(fans.frames.at_altitude(1.8), surface=surface)
-    assert misses(fans, poses)[0] < 0.05
+    assert ground_error(fans, poses)[0] < 0.05
     assert np.median(poses.altitude) == pytest.approx(1.8, abs=0.15)
-    assert misses(fans, tilemosaic.register(fans.frames, surface="flat"))[0] > 0.15
+    assert ground_error(fans, tilemosaic.register(fans.frames, surface="flat"))[0] > 0.15
 
 
 def test_skew_is_taken_out_of_interleaved_pings():

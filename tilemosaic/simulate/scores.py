@@ -3,7 +3,11 @@
 import numpy as np
 
 from tilemosaic.geometry.matrices import project, similarity
+from tilemosaic.geometry.poses import Poses
+from tilemosaic.geometry.sensor import Intrinsics
 from tilemosaic.simulate.survey import Survey
+
+AHEAD = (3.5, 4.5, 5.5)  # metres before a sonar at which its map is judged
 
 
 def fit_to_truth(survey: Survey, transform: np.ndarray, *, zoom: bool = False) -> np.ndarray:
@@ -23,6 +27,31 @@ def track_error(survey: Survey, transform: np.ndarray, *, zoom: bool = False) ->
     """The RMS error of the placed frames' corners after `fit_to_truth`, in true map units."""
     found, true = _outlines(survey, fit_to_truth(survey, transform, zoom=zoom) @ transform)
     return float(np.sqrt(np.mean(abs(found - true) ** 2)))
+
+
+def ground_error(survey: Survey, poses: Poses) -> tuple[float, float]:
+    """How far a sonar's map has the ground that its frames show, in metres.
+
+    Returns the distance within which nine in ten points lie after one rigid fit, and the RMS error
+    of their heights less the best plane.
+    """
+    frames, found, true, heights = survey.frames.at_altitude(poses.altitude), [], [], []
+    for index in np.flatnonzero(poses.placed)[::4].tolist():
+        position, rotation = survey.position[index], survey.rotation[index]
+        ground = position[:2] + np.outer(AHEAD, rotation[:2, 1] / np.hypot(*rotation[:2, 1]))
+        height, sensor = survey.height(*ground.T), frames.sensor(index)
+        offsets = (np.column_stack([ground, height]) - position) @ rotation
+        samples = sensor.image_of(offsets, Intrinsics(1 / (sensor.metres_per_unit or 1)))
+        projection = poses.projection(index, sensor)
+        found.append(projection.from_samples(samples))
+        true.append(ground)
+        heights.append(projection.heights(found[-1]) - height)
+    ours, theirs = (np.concatenate(each) @ (1, 1j) for each in (found, true))
+    ours, theirs, errors = ours - ours.mean(), theirs - theirs.mean(), np.concatenate(heights)
+    plane = np.column_stack([theirs.real, theirs.imag, np.ones(len(theirs))])
+    misses = abs(ours * np.exp(1j * np.angle(np.vdot(ours, theirs))) - theirs)
+    off_plane = errors - plane @ np.linalg.lstsq(plane, errors)[0]
+    return float(np.quantile(misses, 0.9)), float(off_plane.std())
 
 
 def signal_to_error(
