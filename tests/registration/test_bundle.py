@@ -15,7 +15,7 @@ from tilemosaic.geometry.matrices import project
 from tilemosaic.registration.bundle import footprints, levelling, priors
 from tilemosaic.registration.bundle.adjustment import Bundle, LensPrior, adjust
 from tilemosaic.registration.bundle.cameras import Cameras, Similarity
-from tilemosaic.registration.bundle.heights import fit_surface, knots_under
+from tilemosaic.registration.bundle.heights import fit_surface, knots_around
 from tilemosaic.registration.bundle.pairs import both_ways
 from tilemosaic.registration.bundle.start import looking_down
 from tilemosaic.registration.bundle.ties import Ties
@@ -143,7 +143,7 @@ def test_heights_ignore_stray_points_and_span_a_gap():
     x, y = rng.uniform(0, 10, (2, 4000))
     z = np.sin(x / 2) + 0.1 * y + rng.normal(0, 0.01, 4000) + (rng.random(4000) < 0.08)
     points = np.column_stack([x, y, z, 0 * z + 0.01])[np.hypot(x - 5, y - 5) > 0.7]
-    surface = fit_surface(points, knots_under(np.array([[0, 0, 10, 10]]), 0.25), 0.25)
+    surface = fit_surface(points, knots_around(np.array([[0, 0, 10, 10]]), 0.25), 0.25)
     places = rng.uniform(1, 9, (500, 2))
     misses = surface.at(places) - np.sin(places[:, 0] / 2) - 0.1 * places[:, 1]
     assert np.quantile(abs(misses), 0.95) < 0.03

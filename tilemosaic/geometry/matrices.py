@@ -7,6 +7,8 @@ from numpy.typing import ArrayLike
 
 Model = Literal["translation", "rigid", "similarity", "affine", "homography"]
 
+MIRROR = np.diag([1.0, -1.0, 1.0])  # between a plane with y up and one with y down, both ways
+
 # The small changes that each model allows, as rows of (m00, m01, m02, m10, m11, m12, m20, m21).
 _ENTRY = np.eye(8)
 _SHIFTS = [_ENTRY[2], _ENTRY[5]]

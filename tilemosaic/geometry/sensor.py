@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tilemosaic.geometry.matrices import project, similarity
+from tilemosaic.geometry.matrices import MIRROR, project, similarity
 
 ARC_SEGMENTS = 6
 
@@ -139,7 +139,7 @@ class Fan:
 
     def to_picture(self, zoom: float) -> np.ndarray:
         """The matrix from the sonar's starboard and ahead, at `zoom` pixels for each unit."""
-        return similarity(*self.apex, self.direction, zoom) @ np.diag([1.0, -1.0, 1.0])
+        return similarity(*self.apex, self.direction, zoom) @ MIRROR
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from tilemosaic.geometry.matrices import similarity
+from tilemosaic.geometry.matrices import MIRROR, similarity
 from tilemosaic.geometry.poses import Poses
 from tilemosaic.registration.links import Nodes
 from tilemosaic.registration.navigation.extrinsics import Extrinsics
-from tilemosaic.registration.navigation.unlinked import MIRROR
 
 
 def y_up_in_metres(

@@ -65,7 +65,7 @@ def ground_under(bundle: Bundle, hosts: np.ndarray, pixels: np.ndarray) -> np.nd
     return cameras.position[:, None] + rays * depth[..., None]
 
 
-def knots_under(boxes: np.ndarray, spacing: float) -> np.ndarray:
+def knots_around(boxes: np.ndarray, spacing: float) -> np.ndarray:
     """The knots in and around boxes (n, 4), each once."""
     block = 8
     margin = MARGIN * (boxes[:, 2:] - boxes[:, :2])
@@ -123,7 +123,7 @@ def moved_surface(
     """The surface under sets of boxes (n, 4), each of which a similarity has moved there."""
     spacing, parts = surface.spacing * float(zoom_of(moves[0][1])), []
     for boxes, move in moves:
-        knots = knots_under(boxes, spacing)
+        knots = knots_around(boxes, spacing)
         before = project(np.linalg.inv(move), knots * spacing)
         height = surface.at(before) * zoom_of(move) + rise
         seen = surface.seen[surface.index_of((before / surface.spacing).round())]

@@ -181,7 +181,7 @@ def _surface(
     if len(points) < LEAST_POINTS or (first and earlier is None):
         return earlier
     spacing = earlier.spacing if earlier else heights.spacing_of(points)
-    surface = heights.fit_surface(points, heights.knots_under(boxes, spacing), spacing, earlier)
+    surface = heights.fit_surface(points, heights.knots_around(boxes, spacing), spacing, earlier)
     above = np.median(np.concatenate([piece.cameras.position[:, 2] for piece in pieces]))
     shown = np.nanquantile(abs(surface.at(points[:, :2])), 0.9) > LEAST_RELIEF * above
     return surface if relief or first or shown else None

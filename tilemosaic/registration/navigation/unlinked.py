@@ -4,14 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from tilemosaic.geometry.matrices import similarity
+from tilemosaic.geometry.matrices import MIRROR, similarity
 from tilemosaic.registration.graph.fits import as_complex
 from tilemosaic.registration.navigation.extrinsics import Extrinsics
 from tilemosaic.registration.navigation.fixes import HEADING_ERROR, POSITION_ERROR, WANDER, Fixes
 from tilemosaic.registration.navigation.observations import Observations
 from tilemosaic.registration.navigation.prior import inlier_weights
-
-MIRROR = np.diag([1.0, -1.0, 1.0])
 
 
 def at_fixes(

@@ -48,8 +48,7 @@ def flat_forms(
     """
     rim, position = trajectory.footprints, trajectory.pose[:, None, :3]
     points = np.concatenate([rim, enlarged(rim, -0.3), enlarged(rim, -0.6)], axis=1)
-    floor = position[..., 2] - trajectory.altitude[:, None]
-    heights = np.where(np.isnan(heights := surface.at(points)), floor, heights)
+    heights = np.where(np.isnan(heights := surface.at(points)), trajectory.floor[:, None], heights)
     x, y = np.moveaxis(
         slanted((np.dstack([points, heights]) - position) @ axes_of(trajectory.pose)), -1, 0
     )

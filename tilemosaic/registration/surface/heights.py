@@ -27,7 +27,7 @@ def knots_under(outlines: np.ndarray, spacing: float) -> Iterator[tuple[np.ndarr
 
 
 def regridded(
-    old: Surface | None,
+    old: Surface,
     outlines: np.ndarray,
     spacing: float,
     floor: np.ndarray,
@@ -48,7 +48,7 @@ def regridded(
         back = np.linalg.inv(moves)[owner]
         points = (back[:, :2, :2] @ points[..., None])[..., 0] + back[:, :2, 2]
         zoom = 1 / np.hypot(back[:, 0, 0], back[:, 1, 0])
-    height = np.full(len(knots), np.nan) if old is None else zoom * old.at(points)
+    height = zoom * old.at(points)
     surface = Surface.of(spacing, knots, height, np.zeros(len(knots), bool))
     return Surface.of(spacing, knots, _filled(surface, floor[owner]), surface.seen)
 

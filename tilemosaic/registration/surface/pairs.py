@@ -5,22 +5,15 @@ from scipy.spatial import KDTree
 
 from tilemosaic.registration.surface.trajectory import Trajectory
 
-STEPS = (
-    1,
-    2,
-    4,
-    8,
-    13,
-    18,
-    23,
-)  # keyframes apart: near ones hold the track, far ones show the heights
+# Keyframes apart: near ones hold the track, and far ones show the heights.
+STEPS = 1, 2, 4, 8, 13, 18, 23
 NEAREST, PASSES = 96, 4
 REACH = 0.8  # of a footprint's size, between the middles of two that overlap usefully
 
 
-def along_track(trajectory: Trajectory, run: np.ndarray, longest: int = STEPS[-1]) -> np.ndarray:
+def along_track(trajectory: Trajectory, run: np.ndarray) -> np.ndarray:
     """Pairs (pairs, 2) of keyframes that the tracker has joined into one `run`."""
-    first, step = np.meshgrid(np.arange(len(run)), [each for each in STEPS if each <= longest])
+    first, step = np.meshgrid(np.arange(len(run)), STEPS)
     pairs = np.column_stack([first.ravel(), (first + step).ravel()])
     pairs = pairs[pairs[:, 1] < len(run)]
     ends = trajectory.middles[pairs]

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from tilemosaic.geometry.matrices import similarity, zoom_of
+from tilemosaic.geometry.matrices import MIRROR, similarity, zoom_of
 from tilemosaic.geometry.poses import SPATIAL, Poses
 from tilemosaic.geometry.sensor import Sensor
 from tilemosaic.geometry.surface import Surface
@@ -17,7 +17,6 @@ from tilemosaic.registration.surface.trajectory import UNKNOWNS, YAW, Trajectory
 
 USUAL_ALTITUDE = 0.2  # of the furthest range: a start where nothing else is known
 STEADY = 401  # keyframes over which a logged roll's offset is taken to hold
-MIRROR = np.diag([1.0, -1.0, 1.0])
 
 
 class Logged(NamedTuple):

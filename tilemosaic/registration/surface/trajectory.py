@@ -33,6 +33,11 @@ class Trajectory:
         return type(self)(*(column[rows] for column in vars(self).values()))
 
     @property
+    def floor(self) -> np.ndarray:
+        """The height from which each keyframe's altitude counts."""
+        return self.pose[:, Z] - self.altitude
+
+    @property
     def level_poses(self) -> np.ndarray:
         """The matrices (keyframes, 3, 3) from starboard and ahead, in map units, without roll."""
         x, y, _, yaw, roll = self.pose.T

@@ -34,7 +34,6 @@ from tilemosaic.registration.surface.occlusions import FINER, with_crests
 from tilemosaic.registration.surface.orthoviews import CELL
 from tilemosaic.registration.surface.priors import Priors
 from tilemosaic.registration.surface.tracks import Logged, Tracks, upright
-from tilemosaic.registration.surface.trajectory import Z
 
 
 class Round(NamedTuple):
@@ -136,9 +135,10 @@ class Relief:
         moves[self.priors.held] = np.eye(3)
         rows = np.flatnonzero(np.isfinite(moves[:, 0, 0]))
         trajectory = block.trajectory.take(rows).moved(moves[rows])
-        floor = trajectory.pose[:, Z] - trajectory.altitude
         spacing = block.surface.spacing * float(np.median(zoom_of(moves[rows])))
-        surface = regridded(block.surface, trajectory.outlines, spacing, floor, moves[rows])
+        surface = regridded(
+            block.surface, trajectory.outlines, spacing, trajectory.floor, moves[rows]
+        )
         block = Block(block.album.take(rows), trajectory, surface)
         priors = self.priors.take(rows, zoom_of(moves[rows]))
         relief = replace(self, tracks=tracks.take(rows), block=block, priors=priors)
@@ -179,10 +179,8 @@ class Relief:
         relief, last = self, 0.0
         for _ in range(plan.most):
             relief, overlap = relief._step(plan, pairs, start)
-            if (
-                not (now := overlap.prod(axis=1).sum() / (overlap[:, 1].sum() + 1e-9))
-                > SETTLED * last
-            ):
+            now = overlap.prod(axis=1).sum() / (overlap[:, 1].sum() + 1e-9)  # the mean correlation
+            if not now > SETTLED * last:
                 break
             last = now
         return relief
@@ -203,8 +201,7 @@ class Relief:
         spacing = (FINER * self.priors.ground.spacing if self.priors.ground else finest) * 2**level
         if surface.spacing == spacing and len(surface.knots):
             return self
-        floor = trajectory.pose[:, Z] - trajectory.altitude
-        surface = regridded(surface, trajectory.outlines, spacing, floor)
+        surface = regridded(surface, trajectory.outlines, spacing, trajectory.floor)
         return replace(self, block=Block(album, trajectory, surface))
 
 
